@@ -1,0 +1,46 @@
+"""What the construct tells each function and worker, through DUEBELL_* variables."""
+
+import os
+from typing import Annotated, Self
+
+import msgspec
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class QueueSettings(msgspec.Struct, frozen=True):
+    url: str
+    plain: bool = False
+    """Subscribers get an envelope from the relay, and need no SDK."""
+    max_timeout: Positive | None = None
+    """The most seconds that the queue's consumer can give one attempt."""
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    table: str
+    queues: dict[str, QueueSettings]
+    """A JSON object, by queue name."""
+    control_queue_url: str
+    relay_queue_url: str
+    dead_letter_queue_url: str
+    shards: Positive = 4
+    lookahead: Annotated[int, msgspec.Meta(gt=0, le=900)] = 300
+    """Seconds. SQS delays a message for 15 minutes at most."""
+    retention: Positive = 30 * 24 * 3600
+    """Seconds for which a job's record outlives the job."""
+    app: str | None = None
+    """For a consumer: its handlers, as module:attribute."""
+    queue: str = "default"
+    """For a consumer: the queue that feeds it."""
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        values: dict[str, object] = {
+            name.removeprefix("DUEBELL_").lower(): value
+            for name, value in os.environ.items()
+            if name.startswith("DUEBELL_")
+        }
+        if "queues" in values:
+            values["queues"] = msgspec.json.decode(os.environ["DUEBELL_QUEUES"])
+        return msgspec.convert(values, cls, strict=False)
