@@ -1,0 +1,39 @@
+"""Checks on the construct's arguments, so that a mistake shows before a deploy starts."""
+
+import re
+from collections.abc import Collection
+
+from aws_cdk import Duration
+
+from duebell_cdk.outputs import pascal_case
+
+# Every queue's URL is in every function's environment, which Lambda caps at 4 KB.
+MAX_QUEUES = 15
+
+
+def whole_number(field: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
+        raise ValueError(f"{field}: {value!r} is not a whole number from {low} to {high}")
+    return value
+
+
+def seconds(field: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, Duration) or value.is_unresolved():
+        raise TypeError(f"{field}: {value!r} is not a fixed Duration, such as Duration.minutes(5)")
+    amount = value.to_seconds(integral=False)
+    if amount != int(amount) or not low <= amount <= high:
+        raise ValueError(f"{field}: {amount} s is not a whole number of seconds, {low} to {high}")
+    return int(amount)
+
+
+def new_queue_name(name: object, taken: Collection[str]) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"name: {name!r} is not 1 to 64 of A-Z a-z 0-9 _ -")
+    if len(taken) >= MAX_QUEUES:
+        raise ValueError(f"name: a scheduler takes {MAX_QUEUES} queues; add another for {name!r}")
+    for other in taken:
+        if other == name:
+            raise ValueError(f"name: there is a queue {name!r} already; choose another name")
+        # Stack outputs are named after queues, in letters and digits only.
+        if pascal_case(other) == pascal_case(name):
+            raise ValueError(f"name: {name!r} is too like the queue {other!r}; choose another name")

@@ -1,0 +1,65 @@
+"""SQS queues, and how they feed functions."""
+
+from aws_cdk import Duration
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_lambda_event_sources import SqsEventSource
+from constructs import Construct
+
+# A throttled invocation counts as a receive, so AWS advises five or more.
+MAX_RECEIVES = 5
+
+
+def create_dead_letter_queue(scope: Construct, id: str) -> sqs.Queue:
+    return sqs.Queue(
+        scope,
+        id,
+        encryption=sqs.QueueEncryption.SQS_MANAGED,
+        enforce_ssl=True,
+        retention_period=Duration.days(14),
+    )
+
+
+def create_queue(
+    scope: Construct, id: str, *, dead_letters: sqs.IQueue, visibility_timeout: Duration
+) -> sqs.Queue:
+    return sqs.Queue(
+        scope,
+        id,
+        encryption=sqs.QueueEncryption.SQS_MANAGED,
+        enforce_ssl=True,
+        visibility_timeout=visibility_timeout,
+        dead_letter_queue=sqs.DeadLetterQueue(queue=dead_letters, max_receive_count=MAX_RECEIVES),
+    )
+
+
+def visibility_for(function_timeout: Duration) -> Duration:
+    """AWS's advice, which leaves Lambda room to try a throttled batch again."""
+    return Duration.seconds(6 * function_timeout.to_seconds())
+
+
+def feed(
+    function: lambda_.Function,
+    queue: sqs.IQueue,
+    *,
+    batch_size: int = 10,
+    max_concurrency: int | None = None,
+) -> None:
+    # No batching window: on a quiet queue, any window can hold a message for 20 seconds.
+    function.add_event_source(
+        SqsEventSource(
+            queue,
+            batch_size=batch_size,
+            max_concurrency=max_concurrency,
+            report_batch_item_failures=True,
+        )
+    )
+
+
+def send_access(*queues: sqs.IQueue) -> iam.PolicyStatement:
+    # On AWS the pattern matches sqs:SendMessage alone, which covers batches. Emulators that
+    # enforce IAM ask for sqs:SendMessageBatch, a name that policy linters refuse.
+    return iam.PolicyStatement(
+        actions=["sqs:SendMessage*"], resources=[queue.queue_arn for queue in queues]
+    )

@@ -1,0 +1,290 @@
+"""The construct that users put in their stack."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any, get_args
+
+from aws_cdk import Annotations, Duration, RemovalPolicy, Stack
+from aws_cdk import aws_apigatewayv2 as apigatewayv2
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_events as events
+from aws_cdk import aws_events_targets as targets
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from duebell_cdk import checks, queues
+from duebell_cdk.bundling import bundle
+from duebell_cdk.consumer import Consumer
+from duebell_cdk.functions import FunctionFactory
+from duebell_cdk.gateway import create_gateway
+from duebell_cdk.keys import ApiKey, KeyRole
+from duebell_cdk.outputs import add_output, output_prefix, pascal_case
+from duebell_cdk.table import READS, create_table
+from duebell_cdk.user_code import UserCode
+from duebell_cdk.wiring import Wiring
+
+API_TIMEOUT = Duration.seconds(29)  # API Gateway gives up at 30.
+SWEEPER_TIMEOUT = Duration.seconds(120)
+RELAY_TIMEOUT = Duration.seconds(60)
+CONSUMER_TIMEOUT = Duration.minutes(5)
+SUBSCRIBER_VISIBILITY = Duration.minutes(15)
+LOOKAHEAD = Duration.minutes(5)
+RETENTION = Duration.days(30)
+
+
+class Scheduler(Construct):
+    """One deployment of Duebell. Add at least one consumer or queue for its jobs to go to.
+
+    Args:
+        runtime: Python 3.11 or later, for every function.
+        architecture: For every function.
+        shards: Partitions of the due index. Each takes about 1,000 writes a second.
+        lookahead: How long before its time a job goes to SQS; 15 minutes at most.
+        retention: How long a job's record outlives the job.
+        log_retention: For every log group.
+        removal_policy: What deleting the stack does to the table and the logs.
+    """
+
+    name: str
+    """Unique among an account's deployments in one region."""
+    url: str
+    table: dynamodb.Table
+    dead_letter_queue: sqs.Queue
+    http_api: apigatewayv2.HttpApi
+    api_function: lambda_.Function
+    sweeper_function: lambda_.Function
+    relay_function: lambda_.Function
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        runtime: lambda_.Runtime = lambda_.Runtime.PYTHON_3_14,
+        architecture: lambda_.Architecture = lambda_.Architecture.ARM_64,
+        shards: int = 4,
+        lookahead: Duration = LOOKAHEAD,
+        retention: Duration = RETENTION,
+        log_retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH,
+        removal_policy: RemovalPolicy = RemovalPolicy.RETAIN,
+    ) -> None:
+        checks.whole_number("shards", shards, 1, 256)
+        lookahead_seconds = checks.seconds("lookahead", lookahead, 1, 900)
+        retention_seconds = checks.seconds("retention", retention, 3600, 3650 * 86400)
+        super().__init__(scope, id)
+        if lookahead_seconds < 120:
+            Annotations.of(self).add_warning_v2(
+                "duebell:shortLookahead",
+                "Sweeps can be two minutes apart, so a shorter lookahead makes some jobs late.",
+            )
+
+        self.name = f"{Stack.of(self).stack_name}-{output_prefix(self)}"
+        self.table = create_table(self, removal_policy)
+        self.dead_letter_queue = queues.create_dead_letter_queue(self, "DeadLetters")
+        control_queue = self._source_queue("ControlQueue", SWEEPER_TIMEOUT)
+        relay_queue = self._source_queue("RelayQueue", RELAY_TIMEOUT)
+        self._wiring = Wiring(
+            name=self.name,
+            table=self.table,
+            control=control_queue,
+            relay=relay_queue,
+            dead_letters=self.dead_letter_queue,
+            shards=shards,
+            lookahead=lookahead_seconds,
+            retention=retention_seconds,
+        )
+        self._functions = FunctionFactory(
+            runtime=runtime,
+            architecture=architecture,
+            log_retention=log_retention,
+            removal_policy=removal_policy,
+        )
+        self._code = bundle(self, runtime, architecture)
+        self._keys: dict[str, ApiKey] = {}
+
+        self._create_api()
+        self._create_sweeper(control_queue)
+        self._create_relay(relay_queue)
+
+        # `duebell keys create --stack` finds a deployment by the first two.
+        add_output(self, "ApiUrl", self.url, "Duebell's HTTP API")
+        add_output(self, "TableName", self.table.table_name, "Holds jobs and API keys")
+        add_output(
+            self, "DeadLetterQueueUrl", self.dead_letter_queue.queue_url, "Copies of dead jobs"
+        )
+
+    def add_consumer(
+        self,
+        name: str = "default",
+        *,
+        code: str | PathLike[str],
+        app: str,
+        requirements: str | PathLike[str] | None = None,
+        exclude: Sequence[str] = (),
+        timeout: Duration = CONSUMER_TIMEOUT,
+        max_concurrency: int | None = 8,
+        batch_size: int = 10,
+        **function_props: Any,
+    ) -> Consumer:
+        """Run your handlers in a Lambda function, for jobs whose `queue` is `name`.
+
+        Args:
+            code: The directory to ship.
+            app: Your `App`, as module:attribute, importable from that directory.
+            requirements: A requirements file or a pyproject.toml. Default: the one in `code`.
+            exclude: Glob patterns, relative to `code`, of files to leave out.
+            timeout: The function's. One attempt gets 10 seconds less.
+            max_concurrency: Invocations at once, or None for no bound.
+            batch_size: Jobs that one invocation runs at once.
+            function_props: Any other property of `aws_lambda.Function`.
+        """
+        checks.new_queue_name(name, self._wiring.queue_names)
+        return Consumer(
+            self,
+            name,
+            code=UserCode.find(code, app, requirements, exclude),
+            timeout=timeout,
+            max_concurrency=max_concurrency,
+            batch_size=batch_size,
+            dead_letters=self.dead_letter_queue,
+            functions=self._functions,
+            wiring=self._wiring,
+            props=function_props,
+        )
+
+    def add_queue(
+        self,
+        name: str,
+        queue: sqs.IQueue | None = None,
+        *,
+        visibility_timeout: Duration | None = None,
+    ) -> sqs.IQueue:
+        """Send jobs whose `queue` is `name` to a plain SQS queue, as JSON envelopes.
+
+        Args:
+            queue: An existing standard queue. Default: a new one, with a DLQ of its own.
+            visibility_timeout: For a new queue. The default, 15 minutes, suits any subscribing
+                function with a timeout up to that.
+        """
+        checks.new_queue_name(name, self._wiring.queue_names)
+        if queue is None:
+            queue = self._create_plain_queue(name, visibility_timeout or SUBSCRIBER_VISIBILITY)
+        elif visibility_timeout is not None:
+            raise ValueError("visibility_timeout: it applies to a new queue; set it on your own")
+        elif queue.fifo:
+            raise ValueError("queue: FIFO queues are not supported; use a standard queue")
+        self._wiring.add_plain_queue(name, queue)
+        self.relay_function.add_to_role_policy(queues.send_access(queue))
+        if key := queue.encryption_master_key:
+            key.grant(self.relay_function, "kms:Decrypt", "kms:GenerateDataKey")
+        return queue
+
+    def grant_api_key(
+        self, grantee: iam.IGrantable, *, name: str | None = None, role: KeyRole = "producer"
+    ) -> secretsmanager.ISecret:
+        """Let `grantee` read a secret with the API's URL and a key, for `Client.from_secret`.
+
+        Args:
+            name: The key's name; grantees given the same name share a key. Default: the
+                grantee's construct path.
+            role: What the key may do.
+        """
+        if role not in get_args(KeyRole):
+            raise ValueError(f"role: {role!r} is not one of {', '.join(get_args(KeyRole))}")
+        if name is None and isinstance(grantee, Construct):
+            name = grantee.node.path
+        if not name:
+            raise ValueError("name: give the key one, such as name='billing'")
+        if name not in self._keys:
+            self._keys[name] = ApiKey(
+                self,
+                f"Key-{name}",
+                name=name,
+                role=role,
+                url=self.url,
+                provisioner=self._provisioner,
+            )
+        key = self._keys[name]
+        if key.role != role:
+            raise ValueError(f"role: the key {name!r} is a {key.role} key; choose another name")
+        key.secret.grant_read(grantee)
+        return key.secret
+
+    def _create_api(self) -> None:
+        self.api_function = self._function("api", timeout=API_TIMEOUT)
+        self._wiring.connect(self.api_function, manages_keys=True)
+        self.http_api = create_gateway(
+            self,
+            name=self.name,
+            function=self.api_function,
+            log_group=self._functions.log_group(self, "AccessLogs"),
+        )
+        self.url = self.http_api.api_endpoint
+
+    def _create_sweeper(self, control_queue: sqs.IQueue) -> None:
+        minute = Duration.minutes(1)
+        # The next tick does whatever a failed one left, so none is retried or kept waiting.
+        self.sweeper_function = self._function(
+            "sweeper",
+            timeout=SWEEPER_TIMEOUT,
+            retry_attempts=0,
+            max_event_age=minute,
+            recursive_loop=lambda_.RecursiveLoop.ALLOW,
+        )
+        self._wiring.connect(self.sweeper_function)
+        queues.feed(self.sweeper_function, control_queue)
+        events.Rule(
+            self,
+            "Tick",
+            schedule=events.Schedule.rate(minute),
+            targets=[targets.LambdaFunction(self.sweeper_function, max_event_age=minute)],
+        )
+
+    def _create_relay(self, relay_queue: sqs.IQueue) -> None:
+        self.relay_function = self._function(
+            "relay", timeout=RELAY_TIMEOUT, recursive_loop=lambda_.RecursiveLoop.ALLOW
+        )
+        self._wiring.connect(self.relay_function)
+        queues.feed(self.relay_function, relay_queue)
+
+    def _create_plain_queue(self, name: str, visibility_timeout: Duration) -> sqs.Queue:
+        checks.seconds("visibility_timeout", visibility_timeout, 1, 12 * 3600)
+        scope = Construct(self, f"Queue-{name}")
+        queue = queues.create_queue(
+            scope,
+            "Queue",
+            dead_letters=queues.create_dead_letter_queue(scope, "DeadLetters"),
+            visibility_timeout=visibility_timeout,
+        )
+        about = f"Gets jobs whose queue is {name}"
+        add_output(self, f"Queue{pascal_case(name)}Arn", queue.queue_arn, about)
+        add_output(self, f"Queue{pascal_case(name)}Url", queue.queue_url, about)
+        return queue
+
+    @cached_property
+    def _provisioner(self) -> lambda_.Function:
+        """Serves the custom resources, and exists only in a stack that has some."""
+        function = self._function("provision", timeout=Duration.minutes(1))
+        self._wiring.configure(function)
+        function.add_to_role_policy(
+            iam.PolicyStatement(
+                actions=[*READS, "dynamodb:PutItem"], resources=[self.table.table_arn]
+            )
+        )
+        return function
+
+    def _function(self, entry: str, **props: Any) -> lambda_.Function:
+        return self._functions.create(self, entry.title(), entry=entry, code=self._code, **props)
+
+    def _source_queue(self, id: str, function_timeout: Duration) -> sqs.Queue:
+        return queues.create_queue(
+            self,
+            id,
+            dead_letters=self.dead_letter_queue,
+            visibility_timeout=queues.visibility_for(function_timeout),
+        )

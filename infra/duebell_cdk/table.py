@@ -1,0 +1,65 @@
+"""The table, and who may do what to it."""
+
+from aws_cdk import RemovalPolicy
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+INDEXES = {
+    "by_lane": ("lane", "lane_at"),
+    "by_group": ("grp", "grp_at"),
+    "by_owner": ("owner", "owner_at"),
+    "by_line": ("line", "line_at"),
+}
+READS = ["dynamodb:GetItem", "dynamodb:BatchGetItem"]
+WRITES = ["dynamodb:PutItem", "dynamodb:DeleteItem"]
+
+
+def create_table(scope: Construct, removal_policy: RemovalPolicy) -> dynamodb.Table:
+    table = dynamodb.Table(
+        scope,
+        "Table",
+        partition_key=_string("pk"),
+        billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+        time_to_live_attribute="expires",
+        point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
+            point_in_time_recovery_enabled=True
+        ),
+        removal_policy=removal_policy,
+    )
+    for name, (partition_key, sort_key) in INDEXES.items():
+        # With keys only, a write that leaves an index's keys alone costs nothing there.
+        table.add_global_secondary_index(
+            index_name=name,
+            partition_key=_string(partition_key),
+            sort_key=_string(sort_key),
+            projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+        )
+    return table
+
+
+def store_access(table: dynamodb.ITable) -> list[iam.PolicyStatement]:
+    """The calls that the store makes. CDK's own grants would add Scan and UpdateItem."""
+    return [
+        iam.PolicyStatement(
+            actions=[*READS, *WRITES, "dynamodb:ConditionCheckItem"], resources=[table.table_arn]
+        ),
+        iam.PolicyStatement(
+            actions=["dynamodb:Query"],
+            resources=[f"{table.table_arn}/index/{name}" for name in INDEXES],
+        ),
+    ]
+
+
+def no_key_writes(table: dynamodb.ITable) -> iam.PolicyStatement:
+    """Keep code that runs jobs from making itself an API key."""
+    return iam.PolicyStatement(
+        effect=iam.Effect.DENY,
+        actions=WRITES,
+        resources=[table.table_arn],
+        conditions={"ForAnyValue:StringLike": {"dynamodb:LeadingKeys": ["key#*"]}},
+    )
+
+
+def _string(name: str) -> dynamodb.Attribute:
+    return dynamodb.Attribute(name=name, type=dynamodb.AttributeType.STRING)

@@ -1,0 +1,81 @@
+"""Tells each function where the table and the queues are, and lets it use them."""
+
+from aws_cdk import Stack
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+
+from duebell_cdk.queues import send_access
+from duebell_cdk.table import no_key_writes, store_access
+
+
+class Wiring:
+    """Queues and functions may be added in any order: every function learns of every queue."""
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        table: dynamodb.ITable,
+        control: sqs.IQueue,
+        relay: sqs.IQueue,
+        dead_letters: sqs.IQueue,
+        shards: int,
+        lookahead: int,
+        retention: int,
+    ) -> None:
+        self._table = table
+        self._queues: dict[str, dict[str, object]] = {}
+        self._functions: list[lambda_.Function] = []
+        # Shared by all roles, and open to more queues until synthesis.
+        self._send = send_access(control, relay, dead_letters)
+        self._settings = {
+            "DUEBELL_NAME": name,
+            "DUEBELL_TABLE": table.table_name,
+            "DUEBELL_CONTROL_QUEUE_URL": control.queue_url,
+            "DUEBELL_RELAY_QUEUE_URL": relay.queue_url,
+            "DUEBELL_DEAD_LETTER_QUEUE_URL": dead_letters.queue_url,
+            "DUEBELL_SHARDS": str(shards),
+            "DUEBELL_LOOKAHEAD": str(lookahead),
+            "DUEBELL_RETENTION": str(retention),
+            # Time zones come from the bundled tzdata, so that every function agrees on them.
+            "PYTHONTZPATH": "",
+        }
+
+    @property
+    def queue_names(self) -> list[str]:
+        return list(self._queues)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        queues = Stack.of(self._table).to_json_string(self._queues)
+        return self._settings | {"DUEBELL_QUEUES": queues}
+
+    def add_consumer_queue(self, name: str, queue: sqs.IQueue, *, max_timeout: int) -> None:
+        self._send.add_resources(queue.queue_arn)
+        self._add_queue(name, {"url": queue.queue_url, "max_timeout": max_timeout})
+
+    def add_plain_queue(self, name: str, queue: sqs.IQueue) -> None:
+        self._add_queue(name, {"url": queue.queue_url, "plain": True})
+
+    def configure(self, function: lambda_.Function) -> None:
+        """Give a function the settings, and no permissions."""
+        self._functions.append(function)
+        self._set_environment(function)
+
+    def connect(self, function: lambda_.Function, *, manages_keys: bool = False) -> None:
+        """Give a function all that it needs to run the engine."""
+        self.configure(function)
+        for statement in (*store_access(self._table), self._send):
+            function.add_to_role_policy(statement)
+        if not manages_keys:
+            function.add_to_role_policy(no_key_writes(self._table))
+
+    def _add_queue(self, name: str, settings: dict[str, object]) -> None:
+        self._queues[name] = settings
+        for function in self._functions:
+            self._set_environment(function)
+
+    def _set_environment(self, function: lambda_.Function) -> None:
+        for name, value in self.environment.items():
+            function.add_environment(name, value)

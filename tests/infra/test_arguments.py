@@ -1,0 +1,109 @@
+import pytest
+from aws_cdk import Duration
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+
+from duebell_cdk import Scheduler
+from infra.app import DuebellStack
+from tests.infra.templates import HELLO, new_app
+
+pytestmark = pytest.mark.xdist_group("infra")
+
+REFUSAL = (TypeError, ValueError)
+
+
+@pytest.fixture
+def scheduler(stack):
+    return Scheduler(stack, "Jobs")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"shards": 0}, "shards: 0 is not a whole number from 1"),
+        ({"shards": "4"}, "shards: '4' is not a whole number"),
+        ({"lookahead": Duration.minutes(16)}, "lookahead: 960 s .* 1 to 900"),
+        ({"lookahead": Duration.millis(1500)}, "lookahead: 1.5 s is not a whole number"),
+        ({"lookahead": 300}, "lookahead: 300 is not a fixed Duration"),
+        ({"retention": Duration.seconds(30)}, "retention: 30 s"),
+        ({"runtime": lambda_.Runtime.PYTHON_3_10}, "runtime: python3.10 is not Python 3.11"),
+        ({"runtime": lambda_.Runtime.NODEJS_22_X}, "runtime: nodejs22.x is not Python"),
+    ],
+)
+def test_a_bad_scheduler_is_refused(stack, arguments, message):
+    with pytest.raises(REFUSAL, match=message):
+        Scheduler(stack, "Jobs", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"name": ""}, "name: '' is not 1 to 64"),
+        ({"name": "a.b"}, "name: 'a.b' is not 1 to 64"),
+        ({"name": "a" * 65}, "is not 1 to 64"),
+        ({"code": "no/such/place"}, "code: .*place is not a directory"),
+        ({"code": lambda_.Code.from_inline("pass")}, "code: give the path of a directory"),
+        ({"app": "app"}, "app: 'app' is not module:attribute"),
+        ({"app": "app.py:app"}, "app: there is no module 'app.py'"),
+        ({"app": "tasks:app"}, "app: there is no module 'tasks'"),
+        ({"requirements": "missing.txt"}, "requirements: .*missing.txt is not a file"),
+        ({"requirements": ["requests"]}, "requirements: give the path"),
+        ({"exclude": "tests"}, "exclude: give a list"),
+        ({"timeout": Duration.seconds(14)}, "timeout: 14 s .* 15 to"),
+        ({"max_concurrency": 1}, "max_concurrency: 1 is not a whole number from 2"),
+        ({"batch_size": 11}, "batch_size: 11 is not a whole number from 1 to 10"),
+        ({"handler": "app.handler"}, "handler: Duebell supplies it"),
+        ({"recursive_loop": lambda_.RecursiveLoop.TERMINATE}, "recursive_loop: it must stay"),
+        ({"environment": {"DUEBELL_TABLE": "mine"}}, "environment: Duebell sets DUEBELL_TABLE"),
+        ({"memory": 1024}, "unexpected keyword argument 'memory'"),
+    ],
+)
+def test_a_bad_consumer_is_refused(scheduler, arguments, message):
+    with pytest.raises(REFUSAL, match=message):
+        scheduler.add_consumer(**HELLO | arguments)
+
+
+def test_consumers_and_plain_queues_cannot_share_a_name(scheduler):
+    scheduler.add_consumer("send-mail", **HELLO)
+
+    with pytest.raises(ValueError, match="there is a queue 'send-mail' already"):
+        scheduler.add_queue("send-mail")
+    with pytest.raises(ValueError, match="'send_mail' is too like the queue 'send-mail'"):
+        scheduler.add_queue("send_mail")
+
+
+def test_more_queues_than_an_environment_holds_are_refused(scheduler):
+    for number in range(15):
+        scheduler.add_queue(f"q{number}")
+
+    with pytest.raises(ValueError, match="a scheduler takes 15 queues"):
+        scheduler.add_queue("more")
+
+
+def test_a_fifo_queue_is_refused(stack, scheduler):
+    with pytest.raises(ValueError, match="queue: FIFO"):
+        scheduler.add_queue("ordered", sqs.Queue(stack, "Mine", fifo=True))
+
+
+def test_an_existing_queue_takes_no_settings(stack, scheduler):
+    with pytest.raises(ValueError, match="visibility_timeout: it applies to a new queue"):
+        scheduler.add_queue("q", sqs.Queue(stack, "Mine"), visibility_timeout=Duration.minutes(1))
+
+
+def test_a_key_has_one_known_role_and_a_name(stack, scheduler):
+    role = iam.Role(stack, "Shop", assumed_by=iam.AccountRootPrincipal())
+    scheduler.grant_api_key(role)
+
+    with pytest.raises(ValueError, match="role: 'root' is not one of viewer, producer, admin"):
+        scheduler.grant_api_key(role, role="root")
+    with pytest.raises(ValueError, match="role: the key 'Test/Shop' is a producer key"):
+        scheduler.grant_api_key(role, role="admin")
+    with pytest.raises(ValueError, match="name: give the key one"):
+        scheduler.grant_api_key(iam.AccountRootPrincipal())
+
+
+@pytest.mark.parametrize("setting", ["architecture", "lookahead", "runtime"])
+def test_bad_context_is_refused(tmp_path, setting):
+    with pytest.raises(ValueError, match=f"{setting}: .*nonsense"):
+        DuebellStack(new_app(tmp_path, **{setting: "nonsense"}))

@@ -1,0 +1,52 @@
+"""The template against cdk-nag and cfn-lint. An exception that is no longer needed fails too."""
+
+import json
+from contextlib import suppress
+
+import cfnlint.api
+import pytest
+from aws_cdk import Validations
+from aws_cdk import aws_iam as iam
+from aws_cdk.assertions import Template
+from cdk_nag import AwsSolutionsChecks
+
+from infra.app import DuebellStack
+from tests.infra.templates import new_app
+
+pytestmark = pytest.mark.xdist_group("infra")
+
+NAG_EXCEPTIONS = {
+    "AwsSolutions-APIG4": "The function checks the API key, so a revoked key meets no cache.",
+    "AwsSolutions-IAM5[Action::sqs:SendMessage*]": "On AWS it matches sqs:SendMessage alone.",
+    "AwsSolutions-SMG4": "Applications read a key once; it is rotated by granting a new name.",
+}
+LINT_EXCEPTIONS = {
+    "W3005": "CDK makes a function depend on its role, which the function also refers to.",
+}
+
+
+def full_stack(outdir):
+    stack = DuebellStack(new_app(outdir))
+    stack.scheduler.grant_api_key(iam.Role(stack, "Shop", assumed_by=iam.AccountRootPrincipal()))
+    return stack
+
+
+def test_cdk_nag_finds_only_the_listed_exceptions(tmp_path):
+    app = full_stack(tmp_path).node.root
+    Validations.of(app).add_plugins(AwsSolutionsChecks(app))
+
+    # Synthesis raises when there are findings; the report names them.
+    with suppress(RuntimeError):
+        app.synth()
+
+    reports = json.loads((tmp_path / "validation-report.json").read_text())["pluginReports"]
+    found = {violation["ruleName"] for report in reports for violation in report["violations"]}
+    assert found == NAG_EXCEPTIONS.keys()
+
+
+def test_cfn_lint_finds_only_the_listed_exceptions(tmp_path):
+    template = json.dumps(Template.from_stack(full_stack(tmp_path)).to_json())
+
+    matches = cfnlint.api.lint(template)
+
+    assert {match.rule.id for match in matches} == LINT_EXCEPTIONS.keys(), matches
