@@ -3,13 +3,14 @@ PORT ?= 8080
 BIN := .venv/bin
 UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+CDK_READY := node_modules/.package-lock.json
 
-.PHONY: run test lint lock
+.PHONY: run test lint lock cdk deploy
 
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
 
-test: .venv/.dev
+test: .venv/.dev $(CDK_READY) .tools/ministack/.ready
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.dev
@@ -18,10 +19,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# All that `npx cdk` needs.
+cdk: .venv/.dev $(CDK_READY)
+
+deploy: cdk
+	node_modules/.bin/cdk deploy $(ARGS)
+
 # Pins what is new in pyproject.toml. `make lock ARGS=--upgrade` moves every pin.
 lock: $(UV)
 	$(COMPILE) pyproject.toml --all-extras --group dev $(ARGS) -o requirements/dev.txt
 	$(COMPILE) --group lambda -c requirements/dev.txt -o infra/duebell_cdk/requirements.txt
+	echo ministack | $(COMPILE) - $(ARGS) -o requirements/ministack.txt
 
 $(UV):
 	$(PYTHON) -m venv .venv
@@ -33,4 +41,14 @@ $(UV):
 
 .venv/.dev: pyproject.toml requirements/dev.txt | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python -r requirements/dev.txt -e .
+	touch $@
+
+$(CDK_READY): package-lock.json
+	npm ci --loglevel=error --no-audit --no-fund
+	touch $@
+
+# The AWS emulator pins its own botocore, so it cannot share .venv.
+.tools/ministack/.ready: requirements/ministack.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .tools/ministack
+	$(UV) pip install --quiet --python .tools/ministack/bin/python -r requirements/ministack.txt
 	touch $@

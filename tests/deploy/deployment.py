@@ -1,0 +1,140 @@
+"""A stack that the real CDK CLI has put on ministack, and a user's ways to reach it."""
+
+import json
+import platform
+import shlex
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.deploy.ministack import ACCOUNT, PYTHON, REGION, ROOT, Ministack
+
+CDK = ROOT / "node_modules/.bin/cdk"
+STACK = "DuebellTest"
+LOOKAHEAD = 30
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: bytes
+
+    def json(self):
+        return json.loads(self.body)
+
+
+class Deployment:
+    def __init__(self, ministack: Ministack):
+        self.ministack = ministack
+        self.outputs: dict[str, str] = {}
+        self.key = ""
+        self._assembly = ministack.directory / "cdk.out"
+        self._received: dict[str, list[str]] = defaultdict(list)
+
+    def create(self) -> None:
+        if not CDK.exists():
+            pytest.fail("The CDK CLI is not installed; run the tests with `make test`")
+        self._synthesize()
+        self._cdk("bootstrap", "--app", self._assembly, f"aws://{ACCOUNT}/{REGION}")
+        outputs = self.ministack.directory / "outputs.json"
+        self._cdk(
+            "deploy", "--app", self._assembly, "--require-approval=never", "--outputs-file", outputs
+        )
+        self.outputs = json.loads(outputs.read_text())[STACK]
+        self.key = self.duebell("keys", "create", "--stack", STACK)["key"]
+
+    def duebell(self, *arguments: str):
+        return json.loads(self._run(sys.executable, "-m", "duebell", *arguments, "--json"))
+
+    def request(self, method: str, path: str, body=None, *, key: str | None = None) -> Answer:
+        """`body` is JSON text, or a value to encode. An empty `key` sends none."""
+        key = self.key if key is None else key
+        # The API's host name is in no DNS, so it goes in the header alone.
+        headers = {"Host": urlsplit(self.outputs["SchedulerApiUrl"]).netloc}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
+        if body is not None:
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
+        return Answer(*self.ministack.request(method, path, body, headers))
+
+    def submit(self, **job) -> dict:
+        answer = self.request("POST", "/v1/jobs", job)
+        assert answer.status == 201, answer.body
+        return answer.json()
+
+    def job(self, id: str) -> dict:
+        answer = self.request("GET", f"/v1/jobs/{id}")
+        assert answer.status == 200, answer.body
+        return answer.json()
+
+    def wait_for(self, id: str, state: str, timeout: float = 60) -> dict:
+        return _poll(lambda: self.job(id), lambda job: job["state"] == state, timeout)
+
+    def wait_for_message(self, queue_url: str, id: str) -> str:
+        """The body of the message about one job. Those about others are kept for their tests."""
+        sqs = self.ministack.client("sqs")
+        bodies = self._received[queue_url]
+
+        def receive() -> list[str]:
+            batch = sqs.receive_message(QueueUrl=queue_url, MaxNumberOfMessages=10)
+            for message in batch.get("Messages", []):
+                bodies.append(message["Body"])
+                sqs.delete_message(QueueUrl=queue_url, ReceiptHandle=message["ReceiptHandle"])
+            return [body for body in bodies if json.loads(body).get("id") == id]
+
+        (body,) = _poll(receive, bool, timeout=60)
+        return body
+
+    def consumer_log(self) -> str:
+        pages = self.ministack.client("logs").get_paginator("filter_log_events")
+        events = pages.paginate(logGroupName=self.outputs["ConsumerLogs"]).search("events")
+        return "\n".join(event["message"] for event in events)
+
+    def wait_for_log(self, text: str) -> str:
+        """A function's output reaches its log a moment after its writes reach the table."""
+        return _poll(self.consumer_log, lambda log: text in log, timeout=30)
+
+    def _synthesize(self) -> None:
+        # ministack runs every function on its own interpreter, whatever the template says.
+        version = self._run(PYTHON, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
+        context = {
+            "stack": STACK,
+            "runtime": f"python{version.strip()}",
+            "architecture": "arm64" if platform.machine() in ("arm64", "aarch64") else "x86_64",
+            "lookahead": LOOKAHEAD,
+        }
+        self._cdk(
+            *("synth", "--quiet", "--output", self._assembly),
+            *("--app", shlex.join([sys.executable, "-m", "tests.deploy.cdk_app"])),
+            *(f"--context={name}={value}" for name, value in context.items()),
+        )
+
+    def _cdk(self, *arguments) -> None:
+        self._run(CDK, *arguments, "--no-notices")
+
+    def _run(self, *command) -> str:
+        result = subprocess.run(
+            command,
+            cwd=ROOT,
+            env=self.ministack.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+
+def _poll(read: Callable, done: Callable, timeout: float):
+    deadline = time.monotonic() + timeout
+    while not done(value := read()):
+        assert time.monotonic() < deadline, f"After {timeout} s, still: {value}"
+        time.sleep(0.5)
+    return value
