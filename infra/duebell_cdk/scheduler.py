@@ -192,7 +192,7 @@ class Scheduler(Construct):
         Args:
             name: The key's name; grantees given the same name share a key. Default: the
                 grantee's construct path.
-            role: What the key may do.
+            role: Recorded with the key.
         """
         if role not in get_args(KeyRole):
             raise ValueError(f"role: {role!r} is not one of {', '.join(get_args(KeyRole))}")
