@@ -1,0 +1,92 @@
+"""The shapes of answers, for the OpenAPI document and the client. `views` fills them."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from duebell.model.job import Outcome, State
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Problem(Answer):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class AttemptInfo(Answer):
+    number: int
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: Outcome | None
+    error: str | None
+    traceback: str | None
+
+
+class RetryInfo(Answer):
+    attempts: int | None
+    backoff: float | None
+    max_backoff: float | None
+
+
+class JobInfo(Answer):
+    """A job. Durations are in seconds."""
+
+    id: str
+    state: State
+    reason: str | None
+    detail: str
+    task: str | None
+    queue: str
+    group: str | None
+    payload: Any
+    payload_omitted: bool
+    scheduled_for: datetime
+    run_at: datetime
+    created_at: datetime
+    finished_at: datetime | None
+    retry: RetryInfo | None
+    timeout: float | None
+    expires_after: float | None
+    idempotency_key: str
+    schedule_id: str | None
+    cancel_requested: bool
+    dispatches: int
+    attempt: int
+    snoozes: int
+    replays: int
+    attempts: list[AttemptInfo]
+    result: Any
+
+
+class JobPage(Answer):
+    items: list[JobInfo]
+    cursor: str | None
+
+
+class JobBatchItem(Answer):
+    status: int
+    job: JobInfo | None = None
+    error: Problem | None = None
+
+
+class JobBatchResult(Answer):
+    items: list[JobBatchItem]
+
+
+class GroupCancellation(Answer):
+    group: str
+    cancelled: int
+    running: int
+    complete: bool
+
+
+class Health(Answer):
+    status: str

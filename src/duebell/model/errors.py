@@ -1,0 +1,57 @@
+"""Refusals. The API turns each into a problem document, and the client turns it back."""
+
+from typing import ClassVar
+
+
+class DuebellError(Exception):
+    status: ClassVar[int] = 500
+
+    @property
+    def detail(self) -> str:
+        return str(self)
+
+
+class Unauthorized(DuebellError):
+    status = 401
+
+
+class Forbidden(DuebellError):
+    status = 403
+
+
+class NotFound(DuebellError):
+    status = 404
+
+
+class MethodNotAllowed(DuebellError):
+    status = 405
+
+
+class Conflict(DuebellError):
+    status = 409
+
+
+class TooLarge(DuebellError):
+    status = 413
+
+
+class Invalid(DuebellError, ValueError):
+    status = 422
+
+
+class Unavailable(DuebellError):
+    """Try again. A write that ended this way may still have landed."""
+
+    status = 503
+
+
+class NewerFormat(Unavailable):
+    """A later release wrote this row or message, so this one leaves it alone."""
+
+
+class Unreadable(Unavailable):
+    """A row or message is damaged."""
+
+    def __init__(self, detail: str, key: str | None = None) -> None:
+        super().__init__(detail)
+        self.key = key

@@ -1,0 +1,155 @@
+"""A job's record. The rules that change it are in `lifecycle`."""
+
+from enum import StrEnum
+
+from msgspec import Raw, Struct
+
+from duebell.model.jsontext import NULL
+from duebell.model.record import Lane, Message, Places, Record
+from duebell.model.spec import JobSpec, RetryPolicy
+from duebell.model.time import Instant
+
+
+class State(StrEnum):
+    SCHEDULED = "scheduled"
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    DEAD = "dead"
+    CANCELLED = "cancelled"
+
+
+FINISHED = frozenset({State.SUCCEEDED, State.DEAD, State.CANCELLED})
+
+
+class Outcome(StrEnum):
+    """How one attempt ended."""
+
+    SUCCEEDED = "succeeded"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    LEASE_LOST = "lease_lost"
+    REJECTED = "rejected"
+    GAVE_UP = "gave_up"
+    SNOOZED = "snoozed"
+
+
+class Reason(StrEnum):
+    """Why a job is dead, cancelled or held back."""
+
+    ATTEMPTS_EXHAUSTED = "attempts_exhausted"
+    SNOOZES_EXHAUSTED = "snoozes_exhausted"
+    GAVE_UP = "gave_up"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    UNKNOWN_TASK = "unknown_task"
+    TIMEOUT_TOO_LONG = "timeout_too_long"
+    PAYLOAD_LOST = "payload_lost"
+    CANCELLED = "cancelled"
+    GROUP_CANCELLED = "group_cancelled"
+
+
+class Duty(StrEnum):
+    """Something that still has to follow from a change to a job."""
+
+    DEAD_LETTER = "dead_letter"
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    number: int
+    started_at: Instant
+    finished_at: Instant | None = None
+    outcome: Outcome | None = None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class Lease(Struct, frozen=True):
+    id: int
+    deadline: Instant
+    """When the attempt times out."""
+    until: Instant
+    """When a sweep may take the job back."""
+    retry: RetryPolicy
+    """Only a consumer knows the task's policy, and a sweep needs it if the consumer dies."""
+
+
+class Job(Record, frozen=True, kw_only=True):
+    kind = "job"
+
+    spec: JobSpec
+    nonce: str
+    """Tells this job from earlier ones with the same id."""
+    fingerprint: str | None = None
+    """Of the request, to recognise it when it is sent again."""
+    created_at: Instant
+    group_epoch: int = 0
+    blobs_until: Instant = 0
+
+    state: State
+    scheduled_for: Instant
+    run_at: Instant
+    """When the next attempt is due, or the last one was."""
+    start_by: Instant | None = None
+    ticket: int
+    dispatches: int = 0
+    wake_at: Instant | None = None
+
+    attempt: int = 0
+    attempts: tuple[Attempt, ...] = ()
+    lease: Lease | None = None
+    snoozes: int = 0
+    replays: int = 0
+    unknown_since: Instant | None = None
+    cancel_requested: bool = False
+
+    finished_at: Instant | None = None
+    result: Raw = NULL
+    reason: Reason | None = None
+    detail: str | None = None
+    owed: tuple[Duty, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.id}~{self.nonce}"
+
+    @property
+    def error(self) -> str | None:
+        return self.attempts[-1].error if self.attempts else None
+
+    @property
+    def listed_at(self) -> Instant:
+        """The time that lists filter on."""
+        return self.run_at if self.finished_at is None else self.finished_at
+
+    def places(self) -> Places:
+        lane = Lane.SETTLING if self.owed else LANES[self.state]
+        group = self.spec.group
+        return Places(
+            lane=(lane, self.listed_at if self.wake_at is None else self.wake_at),
+            group=None if group is None else (group, self.created_at),
+        )
+
+    def message(self) -> Message | None:
+        if self.state is not State.QUEUED:
+            return None
+        route = self.spec.route
+        return Message(route, self.kind, self.id, self.ticket, self.run_at, self.dispatches)
+
+
+# Queued and running share a lane, so that starting a job writes nothing to the index.
+LANES = {
+    State.SCHEDULED: Lane.SCHEDULED,
+    State.QUEUED: Lane.ACTIVE,
+    State.RUNNING: Lane.ACTIVE,
+    State.WAITING: Lane.WAITING,
+    State.SUCCEEDED: Lane.SUCCEEDED,
+    State.DEAD: Lane.DEAD,
+    State.CANCELLED: Lane.CANCELLED,
+}

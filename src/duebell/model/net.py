@@ -1,0 +1,9 @@
+from ipaddress import ip_address
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling alone: no name is looked up."""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

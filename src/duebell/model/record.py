@@ -1,0 +1,83 @@
+"""What every stored record has in common: a key, places in the indexes, and a timer."""
+
+from enum import StrEnum
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from msgspec import Raw, Struct
+
+from duebell.model.time import Instant
+
+FORMAT = 1
+"""Of rows and messages. Raise it when an earlier release would misread or drop something."""
+
+# Users' queue names cannot contain "~".
+CONTROL_QUEUE = "~control"
+RELAY_QUEUE = "~relay"
+DEAD_LETTER_QUEUE = "~dead"
+
+
+class Lane(StrEnum):
+    """A partition of the main index. In the first group, a row's time is its wake time."""
+
+    SCHEDULED = "scheduled"
+    ACTIVE = "active"
+    WAITING = "waiting"
+    SETTLING = "settling"
+    HOUSEKEEPING = "housekeeping"
+
+    SUCCEEDED = "succeeded"
+    DEAD = "dead"
+    CANCELLED = "cancelled"
+    KEYS = "keys"
+    UNREADABLE = "unreadable"
+
+
+Place: TypeAlias = tuple[str, Instant]
+"""A partition of an index, and a time within it."""
+
+
+class Places(NamedTuple):
+    lane: Place | None = None
+    group: Place | None = None
+    owner: Place | None = None
+    line: Place | None = None
+
+
+class Message(Struct, frozen=True):
+    """A timer for one row. It carries no work, so losing or repeating it does no harm."""
+
+    queue: str
+    kind: str
+    id: str
+    ticket: int
+    due: Instant
+    dispatch: int = 1
+    """Counts the messages sent for this ticket."""
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: ClassVar[str]
+
+    id: str
+    version: int = 0
+    """Random, and new on every write, so a writer can tell whether its own write landed."""
+    kept_until: Instant | None = None
+
+    @classmethod
+    def key_of(cls, id: str) -> str:
+        return f"{cls.kind}#{id}"
+
+    def places(self) -> Places:
+        return Places()
+
+    def message(self) -> Message | None:
+        """The message that should be on its way. It is sent whenever a write changes it."""
+        return None
+
+
+class Blob(Record, frozen=True, kw_only=True):
+    """A large payload, kept apart so that it is not written again at each step of its job."""
+
+    kind = "blob"
+
+    json: Raw

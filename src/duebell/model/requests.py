@@ -1,0 +1,144 @@
+"""The requests about jobs."""
+
+from hashlib import blake2b
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from pydantic import Field, SkipValidation, StrictInt, model_validator
+
+from duebell.model import bounds, jsontext
+from duebell.model.fields import (
+    GroupName,
+    Id,
+    Moment,
+    Name,
+    Payload,
+    PositiveSpan,
+    Request,
+    Span,
+    Zone,
+    refuse,
+    resolve,
+)
+from duebell.model.job import State
+from duebell.model.spec import DEFAULT_QUEUE, RetryTerms
+from duebell.model.time import Instant, format_duration, in_zone, to_instant
+
+
+class RetryRequest(Request):
+    attempts: Annotated[StrictInt, Field(ge=1, le=bounds.ATTEMPTS)] | None = None
+    backoff: Span | None = None
+    max_backoff: Span | None = None
+
+    def terms(self) -> RetryTerms:
+        return RetryTerms(self.attempts, self.backoff, self.max_backoff)
+
+
+class JobBody(Request):
+    """A job with no time and no id."""
+
+    task: Name
+    queue: Name = DEFAULT_QUEUE
+    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
+    group: GroupName | None = None
+    retry: RetryRequest | None = None
+    timeout: PositiveSpan | None = None
+    expires_after: PositiveSpan | None = None
+
+    @model_validator(mode="after")
+    def _check_timeout(self) -> Self:
+        if self.timeout and self.timeout > bounds.TIMEOUT:
+            raise refuse("timeout", f"must be at most {format_duration(bounds.TIMEOUT)}")
+        return self
+
+
+class DueTime(Request):
+    run_at: Moment | None = None
+    delay: Span | None = None
+    timezone: Zone | None = None
+
+    @model_validator(mode="after")
+    def _check_time(self) -> Self:
+        if self.run_at is not None:
+            if self.delay is not None:
+                raise refuse("run_at", "give run_at or delay, not both")
+            resolve("run_at", self.run_at, self.timezone)
+        return self
+
+    def due(self, now: Instant) -> Instant:
+        return in_zone(self.run_at, self.timezone) if self.run_at else now + (self.delay or 0)
+
+
+class JobRequest(DueTime, JobBody):
+    id: Id | None = None
+
+    def fingerprint(self) -> str:
+        """Equal for requests that ask for the same thing, however they spell it."""
+        terms = _as_asked(self)
+        terms.pop("id", None)
+        return blake2b(msgspec.json.encode(terms, order="sorted"), digest_size=8).hexdigest()
+
+
+def _as_asked(value: Any) -> Any:
+    """Leaves defaults out, so that a field added in a later release changes no fingerprint."""
+    if isinstance(value, Request):
+        return {
+            name: _as_asked(getattr(value, name))
+            for name in value.model_fields_set
+            if getattr(value, name)
+            != value.__pydantic_fields__[name].get_default(call_default_factory=True)
+        }
+    if isinstance(value, list):
+        return [_as_asked(item) for item in value]
+    if isinstance(value, msgspec.Raw):
+        return msgspec.Raw(jsontext.canonical(value))
+    return to_instant(value) if getattr(value, "tzinfo", None) else value
+
+
+class JobBatch(Request):
+    # Each job is validated on its own, so that a bad one does not fail the rest.
+    jobs: Annotated[list[SkipValidation[JobRequest]], Field(max_length=bounds.BATCH_SIZE)]
+
+
+class JobPatch(DueTime):
+    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
+
+    @property
+    def moves(self) -> bool:
+        return self.run_at is not None or self.delay is not None
+
+    @property
+    def sets_payload(self) -> bool:
+        return "payload" in self.model_fields_set
+
+    @model_validator(mode="after")
+    def _check_change(self) -> Self:
+        if not (self.moves or self.sets_payload):
+            raise refuse("run_at", "give run_at, delay or payload: there is nothing to change")
+        return self
+
+
+class PageQuery(Request):
+    limit: Annotated[int, Field(ge=1, le=bounds.PAGE_SIZE)] = 100
+    cursor: str | None = None
+
+
+class JobFilter(Request):
+    task: Name | None = None
+    queue: Name | None = None
+    group: GroupName | None = None
+    schedule_id: Name | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _check_offsets(self) -> Self:
+        for field, moment in ("since", self.since), ("until", self.until):
+            if moment and moment.tzinfo is None:
+                raise refuse(field, f'"{moment}" has no UTC offset; add one, such as Z')
+        return self
+
+
+class JobQuery(PageQuery, JobFilter):
+    state: State | None = None
+    order: Literal["asc", "desc"] | None = None

@@ -1,0 +1,33 @@
+"""What a handler is told about the attempt that it is running."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    job_id: str
+    task: str
+    scheduled_for: datetime
+    """The intended time, in UTC. Retries and jitter leave it alone."""
+    local_time: datetime
+    """The same moment in the schedule's zone, or in UTC for a one-off job."""
+    attempt: int
+    """From 1."""
+    idempotency_key: str
+    """The same for every attempt at this job, and different for every other job."""
+    schedule_id: str | None = None
+
+    read_time_left: Callable[[], timedelta] = field(default=lambda: timedelta.max, repr=False)
+    read_cancelled: Callable[[], bool] = field(default=lambda: False, repr=False)
+
+    @property
+    def time_left(self) -> timedelta:
+        """Until the attempt times out."""
+        return self.read_time_left()
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether to stop early: the job was cancelled, or this attempt no longer counts."""
+        return self.read_cancelled()

@@ -1,0 +1,125 @@
+"""Records as the API shows them. Plain dicts, so that payloads stay text to the end."""
+
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any, TypeAlias
+
+from msgspec import Raw
+
+from duebell.model.errors import DuebellError
+from duebell.model.job import Attempt, Job, Outcome, State
+from duebell.model.spec import JobSpec
+from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
+
+View: TypeAlias = dict[str, Any]
+
+
+def problem_view(error: DuebellError) -> View:
+    title = HTTPStatus(error.status).phrase
+    return {"type": "about:blank", "title": title, "status": error.status, "detail": error.detail}
+
+
+def job_view(job: Job, payload: Raw | None = None) -> View:
+    """A large payload is shown only when it is passed in."""
+    return {
+        "id": job.id,
+        "state": job.state,
+        "reason": job.reason,
+        "detail": job.detail or _explain(job),
+        **spec_view(job.spec, payload),
+        "scheduled_for": to_datetime(job.scheduled_for),
+        "run_at": to_datetime(job.run_at),
+        "created_at": to_datetime(job.created_at),
+        "finished_at": time_view(job.finished_at),
+        "idempotency_key": job.idempotency_key,
+        "schedule_id": None,
+        "cancel_requested": job.cancel_requested,
+        "dispatches": job.dispatches,
+        "attempt": job.attempt,
+        "snoozes": job.snoozes,
+        "replays": job.replays,
+        "attempts": [_attempt_view(attempt) for attempt in job.attempts],
+        "result": job.result,
+    }
+
+
+def spec_view(spec: JobSpec, payload: Raw | None = None) -> View:
+    retry = spec.retry and {
+        "attempts": spec.retry.attempts,
+        "backoff": seconds_view(spec.retry.backoff),
+        "max_backoff": seconds_view(spec.retry.max_backoff),
+    }
+    return {
+        "task": spec.task,
+        "queue": spec.queue,
+        "group": spec.group,
+        "payload": spec.payload if payload is None else payload,
+        "payload_omitted": payload is None and spec.blob is not None,
+        "retry": retry,
+        "timeout": seconds_view(spec.timeout),
+        "expires_after": seconds_view(spec.expires_after),
+    }
+
+
+def envelope_view(job: Job, payload: Raw) -> View:
+    """What a plain queue receives."""
+    return {
+        "version": 1,
+        "id": job.id,
+        "task": job.spec.task,
+        "payload": payload,
+        "scheduled_for": to_datetime(job.scheduled_for),
+        "schedule_id": None,
+        "idempotency_key": job.idempotency_key,
+    }
+
+
+def dead_letter_view(job: Job, payload: Raw) -> View:
+    return envelope_view(job, payload) | {
+        "queue": job.spec.queue,
+        "reason": job.reason,
+        "detail": job.detail,
+        "error": job.error,
+        "attempt": job.attempt,
+        "finished_at": time_view(job.finished_at),
+    }
+
+
+def time_view(instant: Instant | None) -> datetime | None:
+    return None if instant is None else to_datetime(instant)
+
+
+def seconds_view(duration: Duration | None) -> float | None:
+    if duration is None:
+        return None
+    return duration / SECOND if duration % SECOND else duration // SECOND
+
+
+def _attempt_view(attempt: Attempt) -> View:
+    return {
+        "number": attempt.number,
+        "started_at": to_datetime(attempt.started_at),
+        "finished_at": time_view(attempt.finished_at),
+        "outcome": attempt.outcome,
+        "error": attempt.error,
+        "traceback": attempt.traceback,
+    }
+
+
+def _explain(job: Job) -> str:
+    """Where the job stands, for states that need no stored detail."""
+    last = job.attempts[-1].outcome if job.attempts else None
+    if job.state is State.RUNNING:
+        return f"Attempt {job.attempt} is running."
+    if job.finished:
+        return "Handed to its queue." if last is Outcome.DELIVERED else "Succeeded."
+    before = f" The last attempt ended as {last}." if last else ""
+    due = format_time(job.run_at)
+    if job.state is State.SCHEDULED:
+        return f"Not yet dispatched; due at {due}.{before}"
+    if job.dispatches == 1:
+        return f"Dispatched, not yet started; due at {due}.{before}"
+    return (
+        f"Dispatched {job.dispatches} times but never started; due at {due}. "
+        f"Queue {job.spec.queue} has a backlog or no consumer.{before}"
+    )
