@@ -1,0 +1,1 @@
+"""The Store and Queue protocols, and their adapters."""

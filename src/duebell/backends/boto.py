@@ -1,0 +1,33 @@
+"""What the two AWS adapters share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+AWS_ERRORS = (BotoCoreError, ClientError)
+_PARALLEL_CALLS = 32
+
+# botocore's own timeouts are a minute each, and the margin of a lease is seconds.
+CLIENT_CONFIG = Config(
+    connect_timeout=2,
+    read_timeout=5,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    max_pool_connections=2 * _PARALLEL_CALLS,
+    parameter_validation=False,
+)
+
+_threads = ThreadPoolExecutor(_PARALLEL_CALLS, thread_name_prefix="duebell-aws")
+
+
+def in_parallel(call: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    return list(_threads.map(call, items) if len(items) > 1 else map(call, items))
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,55 @@
+"""Records and messages as they are stored and sent, each marked with its format."""
+
+from functools import cache
+from typing import TypeVar
+
+import msgspec
+
+from duebell.backends.store import Row
+from duebell.model.errors import NewerFormat, Unreadable
+from duebell.model.record import FORMAT, Message, Record
+
+R = TypeVar("R", bound=Record)
+
+_encoder = msgspec.json.Encoder()
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def encode_row(record: Record) -> Row:
+    body = _encoder.encode(record).decode()
+    key = record.key_of(record.id)
+    return Row(key, record.version, FORMAT, body, record.places(), record.kept_until)
+
+
+def decode_row(row: Row, kind: type[R]) -> R:
+    _check_format(row.format, row.key)
+    try:
+        record: R = _decoder(kind).decode(row.body)
+    except msgspec.DecodeError as error:
+        raise Unreadable(f"the stored row {row.key} is damaged: {error}", row.key) from None
+    return record
+
+
+def encode_message(message: Message) -> str:
+    return _encoder.encode({"format": FORMAT, **msgspec.structs.asdict(message)}).decode()
+
+
+def decode_message(body: str) -> Message:
+    try:
+        _check_format(msgspec.json.decode(body, type=_Header).format, "the message")
+        return msgspec.json.decode(body, type=Message)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"not a Duebell message: {error}") from None
+
+
+@cache
+def _decoder(kind: type[R]) -> msgspec.json.Decoder[R]:
+    return msgspec.json.Decoder(kind)
+
+
+def _check_format(format: int, what: str) -> None:
+    if format > FORMAT:
+        raise NewerFormat(f"{what} has format {format}, and this release reads up to {FORMAT}")

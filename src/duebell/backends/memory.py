@@ -1,0 +1,52 @@
+"""Delay queues in this process. After a restart they are rebuilt from the store."""
+
+import heapq
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from duebell.model.record import Message
+from duebell.model.time import Instant
+
+
+class MemoryQueue:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._heaps: dict[str, list[tuple[Instant, int, Message]]] = defaultdict(list)
+        self._arrivals = count()
+        self._listeners: dict[str, threading.Event] = {}
+
+    def listen(self, queues: Iterable[str], event: threading.Event) -> None:
+        """Set the event whenever one of the queues gets a new earliest message."""
+        self._listeners.update(dict.fromkeys(queues, event))
+
+    def publish(self, messages: Sequence[Message], now: Instant) -> list[Message]:
+        self.hold(messages, until=0)
+        return []
+
+    def hold(self, messages: Iterable[Message], until: Instant) -> None:
+        """Give each message out when it is due, or at `until` if that is later."""
+        with self._lock:
+            for message in messages:
+                heap = self._heaps[message.queue]
+                entry = (max(message.due, until), next(self._arrivals), message)
+                heapq.heappush(heap, entry)
+                if heap[0] is entry and message.queue in self._listeners:
+                    self._listeners[message.queue].set()
+
+    def take(self, queue: str, now: Instant, limit: int) -> list[Message]:
+        taken: list[Message] = []
+        with self._lock:
+            heap = self._heaps[queue]
+            while heap and heap[0][0] <= now and len(taken) < limit:
+                taken.append(heapq.heappop(heap)[2])
+        return taken
+
+    def next_due(self, queues: Iterable[str]) -> Instant | None:
+        with self._lock:
+            return min((heap[0][0] for name in queues if (heap := self._heaps[name])), default=None)
+
+    def size(self, queues: Iterable[str]) -> int:
+        with self._lock:
+            return sum(len(self._heaps[name]) for name in queues)

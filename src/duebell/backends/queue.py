@@ -1,0 +1,19 @@
+"""Queues are fast, precise timers. The store stays the truth, so they may lose or repeat."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from duebell.model.record import Message
+from duebell.model.time import Instant
+
+
+class Queue(Protocol):
+    def publish(self, messages: Sequence[Message], now: Instant) -> list[Message]:
+        """Deliver each message at about its due time. Returns those that were not taken."""
+
+
+class Outbox(Protocol):
+    """Queues that other programs read: plain queues, and the dead-letter queue."""
+
+    def send(self, queue: str, json: str) -> None:
+        """Raises Unavailable."""

@@ -1,0 +1,104 @@
+"""The store keeps opaque rows and sorted indexes of them. It knows nothing about jobs."""
+
+from collections.abc import Collection, Sequence
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple, Protocol, TypeAlias
+
+from msgspec import Struct
+
+from duebell.model.record import Places
+from duebell.model.time import Instant
+
+LARGEST_GROUP = 100
+END_OF_TIME: Instant = 10**17 - 1
+
+
+class Index(StrEnum):
+    """Named as the fields of Places are."""
+
+    LANE = "lane"
+    GROUP = "group"
+    OWNER = "owner"
+    LINE = "line"
+
+
+class Row(Struct, frozen=True):
+    key: str
+    version: int
+    format: int
+    body: str
+    places: Places = Places()
+    kept_until: Instant | None = None
+    """The store may delete the row at any time after this, or much later."""
+
+
+class Put(NamedTuple):
+    row: Row
+    expect: int | None
+    """The version that must be stored, or None for no row."""
+
+    @property
+    def key(self) -> str:
+        return self.row.key
+
+
+class Delete(NamedTuple):
+    key: str
+    expect: int | None
+
+
+class Check(NamedTuple):
+    """Writes nothing, but fails its group if the row has changed."""
+
+    key: str
+    expect: int | None
+
+
+Write: TypeAlias = Put | Delete | Check
+
+
+class Result(Enum):
+    WRITTEN = auto()
+    CONFLICT = auto()
+    """A condition failed, perhaps because this very write landed once already."""
+    UNAVAILABLE = auto()
+    """No answer. The write may have landed."""
+
+
+class Range(NamedTuple):
+    """One partition of an index, between two times, both included."""
+
+    partition: str
+    since: Instant = 0
+    until: Instant = END_OF_TIME
+
+
+class Entry(NamedTuple):
+    """A row's position in an index. Entries sort as tuples do."""
+
+    at: Instant
+    key: str
+
+
+class Store(Protocol):
+    """Reads raise Unavailable. Rows are always current; indexes may lag behind them."""
+
+    def get_many(self, keys: Collection[str]) -> dict[str, Row]: ...
+
+    def write(self, groups: Sequence[Sequence[Write]]) -> list[Result]:
+        """Apply each group atomically and on its own, with one write to a key at most."""
+
+    def page(
+        self,
+        index: Index,
+        ranges: Sequence[Range],
+        *,
+        limit: int,
+        after: Entry | None = None,
+        descending: bool = False,
+        shard: int | None = None,
+    ) -> list[Entry]:
+        """The ranges merged in order. Fewer entries than `limit` means there are no more."""
+
+    def shards(self) -> int:
+        """How many parts the lanes are split into, each of which can be paged alone."""
