@@ -1,0 +1,1 @@
+"""One file per duty. The engine is given its clock and randomness, and starts no threads."""

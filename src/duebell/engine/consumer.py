@@ -1,0 +1,38 @@
+"""What the engine needs to know of a consumer, and what it hands to one."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Raw
+
+from duebell.model.job import Job, Lease
+from duebell.model.report import Report
+from duebell.model.run import Run
+from duebell.model.spec import JobSpec, TaskTerms
+from duebell.model.time import Duration, Instant
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Work:
+    """A job under a lease."""
+
+    job: Job
+    lease: Lease
+    payload: Raw
+
+
+class Handlers(Protocol):
+    def terms(self, spec: JobSpec) -> TaskTerms | None:
+        """None if nothing here can run the job."""
+
+    def run(self, work: Work, run: Run) -> Report:
+        """Called in a thread of the attempt's own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Consumer:
+    handlers: Handlers
+    default_timeout: Duration
+    max_timeout: Duration
+    stops_at: Instant | None = None
+    """No attempt may last past this, as Lambda would end it."""

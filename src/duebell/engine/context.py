@@ -1,0 +1,45 @@
+"""Everything that the engine is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Protocol
+
+from duebell.backends.queue import Outbox, Queue
+from duebell.backends.store import Store
+from duebell.model.record import Record
+from duebell.model.time import DAY, MINUTE, Duration, Instant
+
+
+class Clock(Protocol):
+    def now(self) -> Instant: ...
+
+    def sleep(self, duration: Duration) -> None: ...
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    plain: bool = False
+    max_timeout: Duration | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    store: Store
+    queue: Queue
+    clock: Clock
+    random: Random
+    queues: Mapping[str, QueueInfo]
+    outbox: Outbox | None = None
+    """With none, dead jobs are kept in the store alone."""
+    lookahead: Duration = 5 * MINUTE
+    retention: Duration = 30 * DAY
+    observe: Callable[[Record | None, Record], None] = lambda before, after: None
+    """Told of each change that has landed, for logs and metrics."""
+
+    def token(self) -> int:
+        # 53 bits, so that any JSON reader keeps every digit.
+        return self.random.getrandbits(53) or 1
+
+    def nonce(self) -> str:
+        return f"{self.random.getrandbits(64):016x}"

@@ -1,0 +1,58 @@
+"""Change a job that exists: move it, cancel it, replay it."""
+
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.filing import file_job
+from duebell.engine.groups import group_epoch
+from duebell.engine.payloads import Stash
+from duebell.engine.settle import apply_one, require_settled, settle_first
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.errors import Conflict
+from duebell.model.job import Job, State
+from duebell.model.requests import JobPatch
+
+
+def patch(ctx: Context, id: str, request: JobPatch) -> Job:
+    due = request.due(ctx.clock.now())
+    stash = Stash(ctx, due)
+    payload, blob = stash.place(request.payload)
+    stash.write()
+
+    def change(tx: Tx) -> Job:
+        job = tx.require(Job, id)
+        if job.finished or job.state is State.RUNNING:
+            raise Conflict(f"id: job {id} is {job.state}, so it can no longer be changed")
+        if request.sets_payload:
+            # Zero has filing check every blob's expiry, the new one's included.
+            job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
+        return file_job(tx, lifecycle.move(job, due) if request.moves else job)
+
+    return apply_one(ctx, change)
+
+
+def cancel(ctx: Context, id: str) -> Job:
+    return apply_one(ctx, lambda tx: cancel_job(tx, tx.require(Job, id)))
+
+
+def cancel_job(tx: Tx, job: Job) -> Job:
+    if job.state is State.CANCELLED or (job.cancel_requested and not job.finished):
+        return job
+    if job.finished:
+        ended = "died" if job.state is State.DEAD else "succeeded"
+        raise Conflict(f"id: job {job.id} has already {ended}, so it cannot be cancelled")
+    return file_job(tx, lifecycle.cancel(job, tx.now))
+
+
+def replay(ctx: Context, id: str) -> Job:
+    settle_first(ctx, id)
+    return apply_one(ctx, lambda tx: replay_job(tx, tx.require(Job, id)))
+
+
+def replay_job(tx: Tx, job: Job) -> Job:
+    if job.state is not State.DEAD:
+        raise Conflict(f"id: job {job.id} is {job.state}, and only a dead job can be replayed")
+    require_settled(job)
+    job = replace(job, group_epoch=group_epoch(tx, job.spec.group))
+    return file_job(tx, lifecycle.replay(job, tx.now))

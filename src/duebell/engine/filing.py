@@ -1,0 +1,38 @@
+"""The one way that a job is saved, which keeps the invariant: work left means a wake time."""
+
+from msgspec.structs import replace
+
+from duebell.engine import payloads
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.job import Duty, Job, State
+from duebell.model.time import SECOND
+
+SETTLE_WITHIN = 30 * SECOND
+
+
+def file_job(tx: Tx, job: Job) -> Job:
+    before = tx.get(Job, job.id)
+    if job.state is State.SCHEDULED and job.run_at <= tx.now + tx.ctx.lookahead:
+        job = lifecycle.dispatch(job, tx.now)
+    if duties := _duties(tx, before, job):
+        job = replace(job, owed=tuple(dict.fromkeys(job.owed + duties)))
+    if job.finished:
+        job = _shelve(tx, job)
+    if blobs := list(job.spec.blobs()):
+        next_look = job.wake_at or job.listed_at
+        job = replace(job, blobs_until=payloads.keep(tx, blobs, job.blobs_until, next_look))
+    return tx.save(job)
+
+
+def _duties(tx: Tx, before: Job | None, job: Job) -> tuple[Duty, ...]:
+    """What follows from this change, and cannot be done in the same write."""
+    if not job.finished or (before and before.finished):
+        return ()
+    return (Duty.DEAD_LETTER,) if job.state is State.DEAD and tx.ctx.outbox else ()
+
+
+def _shelve(tx: Tx, job: Job) -> Job:
+    if job.owed:
+        return replace(job, wake_at=tx.now + SETTLE_WITHIN, kept_until=None)
+    return replace(job, wake_at=None, kept_until=job.listed_at + tx.ctx.retention)

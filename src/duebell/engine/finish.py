@@ -1,0 +1,30 @@
+"""Record how an attempt ended, under its lease."""
+
+from duebell.engine.consumer import Work
+from duebell.engine.filing import file_job
+from duebell.engine.groups import group_cancelled
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.job import Job
+from duebell.model.report import Report
+
+
+def finish(work: Work, report: Report | None, tx: Tx) -> None:
+    """With no report, the handler was never called. A lease that was taken changes nothing."""
+    job = leased_job(work, tx)
+    if job is None:
+        return
+    if report is None:
+        file_job(tx, lifecycle.hand_back(job, tx.now))
+    else:
+        file_job(tx, lifecycle.conclude(job, work.lease.retry, report, tx.now))
+
+
+def should_stop(work: Work, tx: Tx) -> bool:
+    job = leased_job(work, tx)
+    return job is None or job.cancel_requested or group_cancelled(tx, job)
+
+
+def leased_job(work: Work, tx: Tx) -> Job | None:
+    job = tx.get(Job, work.job.id)
+    return job if job and job.lease and job.lease.id == work.lease.id else None

@@ -1,0 +1,129 @@
+"""Lists. Each reads one index, and no more than a bounded number of rows."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from msgspec import Raw
+
+from duebell.backends.codec import decode_row
+from duebell.backends.store import END_OF_TIME, Entry, Index, Range, Row
+from duebell.engine import payloads
+from duebell.engine.context import Context
+from duebell.engine.cursors import read_cursor, write_cursor
+from duebell.engine.ledger import read
+from duebell.engine.tx import Tx
+from duebell.model import bounds
+from duebell.model.errors import Unavailable
+from duebell.model.job import FINISHED, LANES, Job, State
+from duebell.model.record import Lane, Record
+from duebell.model.requests import JobQuery, PageQuery
+from duebell.model.time import to_instant
+
+R = TypeVar("R", bound=Record)
+
+log = logging.getLogger("duebell")
+
+_WAKE_LANES = {Lane.ACTIVE, Lane.WAITING, Lane.SETTLING}
+_SMALLEST_READ = 200
+
+
+@dataclass(frozen=True)
+class Page(Generic[R]):
+    items: list[R]
+    cursor: str | None
+    """A page may be short, or empty, and still have one."""
+
+
+def get_job(ctx: Context, id: str) -> tuple[Job, Raw | None]:
+    def query(tx: Tx) -> tuple[Job, Raw | None]:
+        job = tx.require(Job, id)
+        return job, payloads.load(tx, job.spec)
+
+    return read(ctx, query)
+
+
+def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:
+    since = max(to_instant(query.since), 0) if query.since else 0
+    until = to_instant(query.until) if query.until else END_OF_TIME
+
+    def matches(job: Job) -> bool:
+        return (
+            query.state in (None, job.state)
+            and query.task in (None, job.spec.task)
+            and query.queue in (None, job.spec.queue)
+            and query.group in (None, job.spec.group)
+            and since <= job.listed_at <= until
+        )
+
+    if query.schedule_id is not None:
+        index, ranges = Index.OWNER, [Range(f"runs:{query.schedule_id}")]
+    elif query.group is not None:
+        index, ranges = Index.GROUP, [Range(query.group)]
+    else:
+        # A wake time says nothing of when a job is due, so those lanes are read whole.
+        index = Index.LANE
+        ranges = [
+            Range(lane) if lane in _WAKE_LANES else Range(lane, since, until)
+            for lane in _lanes(query.state)
+        ]
+    upcoming = query.state is not None and query.state not in FINISHED
+    descending = query.order == "desc" if query.order else not upcoming
+    return list_records(ctx, Job, index, ranges, query, matches, descending=descending)
+
+
+def _lanes(state: State | None) -> list[Lane]:
+    lanes = list(dict.fromkeys(LANES.values())) if state is None else [LANES[state]]
+    return [*lanes, Lane.SETTLING]
+
+
+def list_records(
+    ctx: Context,
+    kind: type[R],
+    index: Index,
+    ranges: Sequence[Range],
+    query: PageQuery,
+    matches: Callable[[R], bool] = lambda record: True,
+    *,
+    descending: bool = False,
+    start: Entry | None = None,
+) -> Page[R]:
+    items: dict[str, R] = {}
+    position = read_cursor(query.cursor) or start
+    size = rows_read = 0
+    # One more than the page holds tells whether another follows.
+    step = query.limit + 1
+    while rows_read < bounds.ROWS_READ_PER_LIST:
+        entries = ctx.store.page(index, ranges, limit=step, after=position, descending=descending)
+        rows = ctx.store.get_many([entry.key for entry in entries])
+        for entry in entries:
+            row = rows.get(entry.key)
+            record = row and _decode(ctx, row, kind)
+            if row and record and _is_in(record, index, ranges) and matches(record):
+                if position and (len(items) == query.limit or size > bounds.PAGE_BYTES):
+                    return Page(list(items.values()), write_cursor(position))
+                items[entry.key] = record
+                size += len(row.body.encode())
+            position = entry
+        if len(entries) < step:
+            return Page(list(items.values()), None)
+        rows_read += step
+        step = min(max(step, _SMALLEST_READ), bounds.ROWS_READ_PER_LIST - rows_read)
+    return Page(list(items.values()), position and write_cursor(position))
+
+
+def _is_in(record: Record, index: Index, ranges: Sequence[Range]) -> bool:
+    """A lagging index may still list a row that has left."""
+    place = getattr(record.places(), index)
+    return place is not None and any(place[0] == part.partition for part in ranges)
+
+
+def _decode(ctx: Context, row: Row, kind: type[R]) -> R | None:
+    if row.kept_until is not None and row.kept_until <= ctx.clock.now():
+        return None
+    try:
+        return decode_row(row, kind)
+    except Unavailable as error:
+        log.warning("A list left out a row: %s", error)
+        return None

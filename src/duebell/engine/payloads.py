@@ -1,0 +1,68 @@
+"""Large payloads: written once, in rows of their own, which must outlast their jobs."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.ledger import commit, unwrap
+from duebell.engine.tx import Tx
+from duebell.model.jsontext import NULL
+from duebell.model.record import Blob
+from duebell.model.spec import JobSpec
+from duebell.model.time import DAY, Instant
+
+# DynamoDB bills each write by the kilobyte, and a job's row is written at least three times.
+_INLINE_BYTES = 1024
+_LONGEST_OUTAGE = 30 * DAY
+# Extending a blob means writing it again, so each extension buys two weeks.
+_SLACK = 14 * DAY
+
+
+class Stash:
+    """Collects the large payloads of one request, to be written before the rows that name them."""
+
+    def __init__(self, ctx: Context, due: Instant) -> None:
+        self._ctx = ctx
+        self._blobs: list[Blob] = []
+        self.until = _needed_until(ctx, max(due, ctx.clock.now())) + _SLACK
+
+    def place(self, payload: Raw) -> tuple[Raw, str | None]:
+        """The `payload` and `blob` fields of a spec."""
+        if len(payload) <= _INLINE_BYTES:
+            return payload, None
+        blob = Blob(id=self._ctx.nonce() + self._ctx.nonce(), json=payload, kept_until=self.until)
+        self._blobs.append(blob)
+        return NULL, blob.id
+
+    def write(self) -> None:
+        # Outside the job's own write: a transaction would bill each kilobyte twice.
+        if self._blobs:
+            changes = [partial(Tx.create, record=blob) for blob in self._blobs]
+            for result in commit(self._ctx, changes).results:
+                unwrap(result)
+
+
+def load(tx: Tx, spec: JobSpec) -> Raw | None:
+    """None if the payload's row is gone."""
+    if spec.blob is None:
+        return spec.payload
+    blob = tx.get(Blob, spec.blob)
+    return None if blob is None else blob.json
+
+
+def keep(tx: Tx, ids: Iterable[str], until: Instant, next_look: Instant) -> Instant:
+    """Extend blobs kept `until` then, if they might expire too soon after `next_look`."""
+    needed = _needed_until(tx.ctx, max(next_look, tx.now))
+    if until >= needed:
+        return until
+    for blob in tx.get_all(Blob, ids):
+        if blob is not None and (blob.kept_until or 0) < needed + _SLACK // 2:
+            tx.save(replace(blob, kept_until=needed + _SLACK))
+    return needed + _SLACK // 2
+
+
+def _needed_until(ctx: Context, next_look: Instant) -> Instant:
+    return next_look + max(ctx.retention, _LONGEST_OUTAGE)

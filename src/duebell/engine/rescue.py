@@ -1,0 +1,57 @@
+"""What a job needs when its wake time has come."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from duebell.backends.store import Entry, Index, Range
+from duebell.engine.context import Context
+from duebell.engine.cursors import id_of
+from duebell.engine.filing import file_job
+from duebell.engine.settle import apply
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.job import Job, State
+from duebell.model.record import Lane, Message
+
+_PAGE = 1000
+
+
+def wake_job(id: str, tx: Tx) -> Job | None:
+    """None if the job needs nothing, as the index that named it lags or another sweep was first."""
+    job = tx.get(Job, id)
+    if job is None:
+        return None
+    if job.state is State.SCHEDULED:
+        return file_job(tx, job) if job.run_at <= tx.now + tx.ctx.lookahead else None
+    if job.wake_at is None or job.wake_at > tx.now:
+        return None
+    return file_job(tx, _rescue(job, tx))
+
+
+def _rescue(job: Job, tx: Tx) -> Job:
+    if job.lease is not None:
+        if job.lease.until > tx.now:
+            return replace(job, wake_at=job.lease.until)
+        return lifecycle.lose_lease(job, job.lease, tx.now)
+    if job.state is State.QUEUED:
+        return lifecycle.expired(job, tx.now) or lifecycle.dispatch(job, tx.now)
+    # It has ended and is not settled. Filing it moves its wake time and has it settled.
+    return job
+
+
+def recover(ctx: Context) -> None:
+    """After a restart of the only process: every message is gone and every attempt has stopped."""
+    position: Entry | None = None
+    while entries := ctx.store.page(Index.LANE, [Range(Lane.ACTIVE)], limit=_PAGE, after=position):
+        results = apply(ctx, [partial(_recover_job, id_of(entry)) for entry in entries])
+        ctx.queue.publish([m for m in results if isinstance(m, Message)], ctx.clock.now())
+        position = entries[-1]
+
+
+def _recover_job(id: str, tx: Tx) -> Message | None:
+    job = tx.get(Job, id)
+    if job is not None and job.lease is not None:
+        file_job(tx, lifecycle.lose_lease(job, job.lease, tx.now))
+        return None
+    return None if job is None else job.message()

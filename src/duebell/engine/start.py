@@ -1,0 +1,74 @@
+"""Take a lease on a job whose message is due."""
+
+from enum import Enum, auto
+
+from duebell.engine import payloads
+from duebell.engine.consumer import Consumer, Work
+from duebell.engine.filing import file_job
+from duebell.engine.groups import cancel_with_group, group_cancelled
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.job import Job, Lease, Reason, State
+from duebell.model.record import Message
+from duebell.model.spec import TaskTerms
+from duebell.model.time import SECOND, Duration, format_duration
+
+# Time to record an outcome, and for two machines' clocks to disagree.
+LEASE_MARGIN = 15 * SECOND
+
+
+class Skip(Enum):
+    DONE = auto()
+    """The message is stale, or its job needed something other than an attempt."""
+    LATER = auto()
+    """The job cannot start here and now, so the message must come again."""
+
+
+def start(consumer: Consumer, message: Message, lease_id: int, tx: Tx) -> Work | Skip:
+    job = tx.get(Job, message.id)
+    if job is None or job.ticket != message.ticket:
+        return Skip.DONE
+    if job.lease and job.lease.id == lease_id and (payload := payloads.load(tx, job.spec)):
+        # This very start landed, and its answer was lost.
+        return Work(job, job.lease, payload)
+    if job.state is not State.QUEUED:
+        return Skip.DONE
+    if tx.now < job.run_at:
+        return Skip.LATER
+    return _try_to_begin(consumer, job, lease_id, tx)
+
+
+def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work | Skip:
+    if group_cancelled(tx, job):
+        return _instead(tx, cancel_with_group(job, tx))
+    if expired := lifecycle.expired(job, tx.now):
+        return _instead(tx, expired)
+    terms = consumer.handlers.terms(job.spec)
+    if terms is None:
+        return _instead(tx, lifecycle.await_handler(job, tx.now))
+    timeout = job.spec.timeout or terms.timeout or consumer.default_timeout
+    if timeout > consumer.max_timeout:
+        detail = (
+            f"The timeout of {format_duration(timeout)} is more than the consumer of queue "
+            f"{job.spec.queue} can give: {format_duration(consumer.max_timeout)}."
+        )
+        return _instead(tx, lifecycle.bury(job, Reason.TIMEOUT_TOO_LONG, detail, tx.now))
+    if consumer.stops_at is not None and tx.now + timeout > consumer.stops_at:
+        return Skip.LATER
+    payload = payloads.load(tx, job.spec)
+    if payload is None:
+        detail = "The row that held the payload is gone."
+        return _instead(tx, lifecycle.bury(job, Reason.PAYLOAD_LOST, detail, tx.now))
+    lease = _lease(job, terms, timeout, lease_id, tx)
+    return Work(file_job(tx, lifecycle.begin(job, lease, tx.now)), lease, payload)
+
+
+def _lease(job: Job, terms: TaskTerms, timeout: Duration, lease_id: int, tx: Tx) -> Lease:
+    retry = job.spec.retry.over(terms.retry) if job.spec.retry else terms.retry
+    deadline = tx.now + timeout
+    return Lease(lease_id, deadline, deadline + LEASE_MARGIN, retry)
+
+
+def _instead(tx: Tx, job: Job) -> Skip:
+    file_job(tx, job)
+    return Skip.DONE

@@ -1,0 +1,96 @@
+"""Create jobs: one conditional put each, which is all that an acknowledgement needs."""
+
+from collections.abc import Sequence
+from functools import partial
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.filing import file_job
+from duebell.engine.groups import group_epoch
+from duebell.engine.payloads import Stash
+from duebell.engine.settle import apply, apply_one, require_settled, settle_first
+from duebell.engine.specs import build_spec
+from duebell.engine.tx import Snapshot, Tx
+from duebell.model import lifecycle
+from duebell.model.errors import Conflict, DuebellError
+from duebell.model.job import Job, State
+from duebell.model.requests import JobRequest
+
+
+class Submitted(NamedTuple):
+    job: Job
+    created: bool
+
+
+def submit(ctx: Context, requests: Sequence[JobRequest]) -> list[Submitted | Exception]:
+    drafts: dict[int, Job] = {}
+    results: dict[int, Submitted | Exception] = {}
+    for position, request in enumerate(requests):
+        try:
+            drafts[position] = _draft(ctx, request, request.id, ctx.nonce())
+        except DuebellError as error:
+            results[position] = error
+    # Most ids are new, so write first, and read only if that conflicts.
+    absent: Snapshot = {Job.key_of(draft.id): None for draft in drafts.values()}
+    changes = [partial(_create, draft) for draft in drafts.values()]
+    results.update(zip(drafts, apply(ctx, changes, absent), strict=True))
+    return [results[position] for position in range(len(requests))]
+
+
+def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = None) -> Submitted:
+    """Create or replace. A repeat with the same `request_key` finds the job that it made."""
+    nonce = ctx.nonce()
+    if request_key is not None:
+        nonce = blake2b(f"{request_key}{request.fingerprint()}".encode(), digest_size=8).hexdigest()
+    draft = _draft(ctx, request, id, nonce)
+    settle_first(ctx, id)
+    return apply_one(ctx, partial(_replace, draft))
+
+
+def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> Job:
+    now = ctx.clock.now()
+    due = request.due(now)
+    stash = Stash(ctx, due)
+    spec = build_spec(ctx, request, stash)
+    stash.write()
+    # Made-up ids sort by creation, so jobs due at one instant are swept in that order.
+    job = lifecycle.create(id or f"{now // 1000:011x}{nonce}", spec, due, nonce, now)
+    return replace(
+        job,
+        fingerprint=None if id is None else request.fingerprint(),
+        blobs_until=stash.until if any(spec.blobs()) else 0,
+    )
+
+
+def _create(draft: Job, tx: Tx) -> Submitted:
+    job = tx.get(Job, draft.id)
+    if job is None:
+        return Submitted(_admit(tx, draft), created=True)
+    if job.nonce == draft.nonce:
+        return Submitted(job, created=True)
+    way_out = f"use PUT /v1/jobs/{job.id} to replace it"
+    if job.state is State.CANCELLED:
+        raise Conflict(f"id: job {job.id} was cancelled; {way_out}")
+    if job.fingerprint != draft.fingerprint:
+        raise Conflict(f"id: job {job.id} exists with another body; {way_out}")
+    return Submitted(job, created=False)
+
+
+def _replace(draft: Job, tx: Tx) -> Submitted:
+    job = tx.get(Job, draft.id)
+    if job is not None:
+        if job.nonce == draft.nonce:
+            return Submitted(job, created=False)
+        if job.state is State.RUNNING:
+            raise Conflict(f"id: job {job.id} is running; replace it when its attempt has ended")
+        require_settled(job)
+    return Submitted(_admit(tx, draft), created=job is None or job.finished)
+
+
+def _admit(tx: Tx, draft: Job) -> Job:
+    if epoch := group_epoch(tx, draft.spec.group):
+        draft = replace(draft, group_epoch=epoch)
+    return file_job(tx, draft)

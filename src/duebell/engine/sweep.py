@@ -1,0 +1,97 @@
+"""Read what is due from the index, and wake each row. Sweeps may be late, doubled or missed."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from duebell.backends.store import Entry, Index, Put, Range
+from duebell.engine import groups
+from duebell.engine.context import Context
+from duebell.engine.cursors import read_cursor, write_cursor
+from duebell.engine.rescue import wake_job
+from duebell.engine.settle import apply
+from duebell.engine.tx import Tx
+from duebell.model.errors import NewerFormat, Unavailable, Unreadable
+from duebell.model.group import Group
+from duebell.model.job import Job
+from duebell.model.record import CONTROL_QUEUE, Lane, Message, Record
+
+log = logging.getLogger("duebell")
+
+SHARD = "shard"
+"""The kind of message that hands on the rest of a shard."""
+
+_PAGE = 250
+_PAGES_PER_TICK = 16
+_PAGES_PER_MESSAGE = 8
+
+_WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
+    Job.kind: wake_job,
+    Group.kind: groups.wake_group,
+}
+
+
+def tick(ctx: Context) -> None:
+    shards = ctx.store.shards()
+    failure = None
+    for shard in range(shards):
+        try:
+            _sweep(ctx, shard, None, pages=max(_PAGES_PER_TICK // shards, 1))
+        except Unavailable as error:
+            failure = error
+    if failure:
+        raise failure
+
+
+def continue_shard(ctx: Context, message: Message) -> None:
+    shard, _, cursor = message.id.partition(":")
+    _sweep(ctx, int(shard), read_cursor(cursor), pages=_PAGES_PER_MESSAGE)
+
+
+def _sweep(ctx: Context, shard: int, after: Entry | None, pages: int) -> None:
+    for _ in range(pages):
+        entries = ctx.store.page(Index.LANE, _due(ctx), limit=_PAGE, after=after, shard=shard)
+        taken_by_others = _wake(ctx, entries)
+        # There is no leader: a sweeper that keeps coming second leaves the shard to the first.
+        if len(entries) < _PAGE or taken_by_others > _PAGE // 2:
+            return
+        after = entries[-1]
+    now = ctx.clock.now()
+    rest = f"{shard}:{write_cursor(after) if after else ''}"
+    ctx.queue.publish([Message(CONTROL_QUEUE, SHARD, rest, ticket=0, due=now)], now)
+
+
+def _due(ctx: Context) -> list[Range]:
+    now = ctx.clock.now()
+    overdue = (Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
+    return [Range(Lane.SCHEDULED, 0, now + ctx.lookahead), *(Range(x, 0, now) for x in overdue)]
+
+
+def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
+    """Returns how many of the rows needed nothing."""
+    results = apply(ctx, [partial(_wake_row, entry.key) for entry in entries])
+    for entry, result in zip(entries, results, strict=True):
+        if isinstance(result, Unreadable) and result.key == entry.key:
+            log.error("Setting a row aside: %s", result)
+            _set_aside(ctx, entry)
+        elif isinstance(result, Exception):
+            log.warning("Row %s is left for a later sweep: %r", entry.key, result)
+        elif isinstance(result, Group):
+            groups.continue_marking(ctx, result)
+    return results.count(None)
+
+
+def _wake_row(key: str, tx: Tx) -> Record | None:
+    kind, _, id = key.partition("#")
+    if kind not in _WAKERS:
+        raise NewerFormat(f"{key} is a kind of row that this release does not know")
+    return _WAKERS[kind](id, tx)
+
+
+def _set_aside(ctx: Context, entry: Entry) -> None:
+    """Out of the sweep's way, with its body untouched for someone to look at."""
+    for row in ctx.store.get_many([entry.key]).values():
+        places = row.places._replace(lane=(Lane.UNREADABLE, ctx.clock.now()))
+        ctx.store.write([[Put(replace(row, places=places), row.version)]])
