@@ -1,0 +1,53 @@
+"""Duebell sends a job back to your code when its time comes."""
+
+from typing import TYPE_CHECKING
+
+from duebell.model.errors import (
+    Conflict,
+    DuebellError,
+    Forbidden,
+    Invalid,
+    NotFound,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from duebell.model.run import Run
+from duebell.model.signals import GiveUp, RetryAfter, Snooze
+from duebell.model.version import VERSION
+from duebell.sdk.app import App
+from duebell.sdk.retry import Retry
+from duebell.sdk.task import Task
+
+__version__ = VERSION
+
+__all__ = [
+    "App",
+    "Client",
+    "Conflict",
+    "DuebellError",
+    "Forbidden",
+    "GiveUp",
+    "Invalid",
+    "NotFound",
+    "Retry",
+    "RetryAfter",
+    "Run",
+    "Snooze",
+    "Task",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+]
+
+if TYPE_CHECKING:
+    from duebell.sdk.client import Client
+else:
+
+    def __getattr__(name: str) -> object:
+        # A consumer has no use for the client, and its cold start should not pay for it.
+        if name == "Client":
+            from duebell.sdk.client import Client
+
+            return Client
+        raise AttributeError(f"module 'duebell' has no attribute {name!r}")

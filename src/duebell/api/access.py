@@ -1,0 +1,37 @@
+"""Who may call the API."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from duebell.engine import keys
+from duebell.engine.context import Context
+from duebell.model.errors import Forbidden, Unauthorized
+from duebell.model.key import ApiKey
+from duebell.model.net import is_loopback
+from duebell.model.text import quoted
+
+PUBLIC_PATHS = {"/healthz"}
+
+
+def require_key(ctx: Context, headers: Mapping[str, str]) -> ApiKey:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthorized('Authorization: send "Bearer KEY"; `duebell keys create` makes a key')
+    return keys.authenticate(ctx, secret.strip())
+
+
+def require_local_caller(headers: Mapping[str, str]) -> None:
+    """With no keys, these two checks are all that keeps out a web page in the user's browser."""
+    host = headers.get("host", "")
+    try:
+        name = urlsplit(f"//{host}").hostname
+    except ValueError:
+        name = None
+    # A page can point its own domain at 127.0.0.1, but it cannot choose the Host header.
+    if not name or "@" in host or not is_loopback(name):
+        raise Forbidden(
+            f"Host: {quoted(host)} is not this machine; behind a proxy, serve with --require-keys"
+        )
+    origin = headers.get("origin")
+    if origin is not None and origin != f"http://{host}":
+        raise Forbidden(f"Origin: pages from {quoted(origin)} may not call this server")

@@ -1,0 +1,107 @@
+"""The routes about jobs."""
+
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from duebell.api.routing import Call, Reply, Routes, reply
+from duebell.engine import edit, groups, listing, submit
+from duebell.engine.ledger import unwrap
+from duebell.model.answers import GroupCancellation, JobBatchResult, JobInfo, JobPage
+from duebell.model.errors import DuebellError, Invalid
+from duebell.model.fields import require_id
+from duebell.model.requests import JobBatch, JobFilter, JobPatch, JobQuery, JobRequest
+from duebell.model.views import View, job_view, problem_view
+
+routes = Routes()
+
+
+@routes.add("POST", "/v1/jobs", {201: JobInfo, 200: JobInfo})
+def create_job(call: Call, body: JobRequest) -> Reply:
+    """Create a job
+
+    The same id and body again give 200 and the same job.
+    """
+    job, created = unwrap(submit.submit(call.ctx, [body])[0])
+    return reply(job_view(job, body.payload if created else None), 201 if created else 200)
+
+
+@routes.add("POST", "/v1/jobs/batch", {200: JobBatchResult})
+def create_jobs(call: Call, body: JobBatch) -> Reply:
+    """Create up to 500 jobs
+
+    Each succeeds or fails on its own. The answer has an item for each, in order.
+    """
+    parsed = [JobRequest.try_parse(item) for item in body.jobs]
+    results = iter(submit.submit(call.ctx, [p for p in parsed if isinstance(p, JobRequest)]))
+    items = [_batch_item(next(results) if isinstance(p, JobRequest) else p) for p in parsed]
+    return reply({"items": items})
+
+
+def _batch_item(result: submit.Submitted | Exception) -> View:
+    if isinstance(result, DuebellError):
+        return {"status": result.status, "error": problem_view(result)}
+    job, created = unwrap(result)
+    return {"status": 201 if created else 200, "job": job_view(job)}
+
+
+@routes.add("GET", "/v1/jobs", {200: JobPage})
+def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> Reply:
+    """List jobs
+
+    A page may be short, or empty, and still have a cursor. Go on until the cursor is null.
+    """
+    page = listing.list_jobs(call.ctx, query)
+    return reply({"items": [job_view(job) for job in page.items], "cursor": page.cursor})
+
+
+@routes.add("GET", "/v1/jobs/<id>", {200: JobInfo})
+def get_job(call: Call, id: str) -> Reply:
+    """Read a job"""
+    return reply(job_view(*listing.get_job(call.ctx, id)))
+
+
+@routes.add("PUT", "/v1/jobs/<id>", {201: JobInfo, 200: JobInfo})
+def put_job(call: Call, id: str, body: JobRequest) -> Reply:
+    """Create or replace a job
+
+    200 if it replaced one that had not started. With an Idempotency-Key header, a repeat of
+    the request finds the job that it made, even once that job has run.
+    """
+    require_id(id)
+    if body.id not in (None, id):
+        raise Invalid("id: the body and the path name different jobs")
+    job, created = submit.put(call.ctx, id, body, call.headers.get("idempotency-key"))
+    return reply(job_view(job, body.payload), 201 if created else 200)
+
+
+@routes.add("PATCH", "/v1/jobs/<id>", {200: JobInfo})
+def change_job(call: Call, id: str, body: JobPatch) -> Reply:
+    """Move a job, or change its payload, before it starts"""
+    job = edit.patch(call.ctx, id, body)
+    return reply(job_view(job, body.payload if body.sets_payload else None))
+
+
+@routes.add("DELETE", "/v1/jobs/<id>", {200: JobInfo})
+def cancel_job(call: Call, id: str) -> Reply:
+    """Cancel a job
+
+    A running job shows cancel_requested: its attempt goes on, and nothing follows it.
+    """
+    return reply(job_view(edit.cancel(call.ctx, id)))
+
+
+@routes.add("POST", "/v1/jobs/<id>/retry", {200: JobInfo})
+def replay_job(call: Call, id: str) -> Reply:
+    """Replay a dead job"""
+    return reply(job_view(edit.replay(call.ctx, id)))
+
+
+@routes.add("POST", "/v1/groups/<group>/cancel", {200: GroupCancellation})
+def cancel_group(call: Call, group: str) -> Reply:
+    """Cancel a group's unfinished jobs
+
+    None of them starts after this answer. If complete is false, some are still to be marked.
+    """
+    JobFilter.parse({"group": group})
+    return reply({"group": group, **groups.cancel_group(call.ctx, group)._asdict()})

@@ -1,0 +1,104 @@
+"""How a route is declared, and put on Powertools' resolver."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from pydantic import BaseModel
+
+from duebell.engine.context import Context
+from duebell.model import jsontext
+from duebell.model.answers import Problem
+from duebell.model.errors import DuebellError
+from duebell.model.key import ApiKey
+from duebell.model.views import problem_view
+
+Reply = Response[str]
+Handler = TypeVar("Handler", bound=Callable[..., Reply])
+
+PROBLEM_JSON = "application/problem+json"
+_REFUSALS = (401, 403, 404, 409, 413, 422, 503)
+
+
+@dataclass(frozen=True)
+class Call:
+    """What every route is given besides its own parameters."""
+
+    ctx: Context
+    key: ApiKey | None
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    handler: Callable[..., Reply]
+    answers: Mapping[int, type[BaseModel]]
+
+    def matches(self, path: str) -> bool:
+        return re.fullmatch(re.sub(r"<\w+>", "[^/]+", self.path), path) is not None
+
+    def register(self, resolver: APIGatewayHttpResolver) -> None:
+        def endpoint(**arguments: Any) -> Reply:
+            query = resolver.current_event.query_string_parameters or {}
+            for name, value in arguments.items():
+                if name == "query":
+                    # Powertools drops unknown parameters, and a mistyped filter must not match all.
+                    arguments[name] = type(value).parse(query)
+                elif isinstance(value, str):
+                    arguments[name] = unquote(value)
+            return self.handler(resolver.context["call"], **arguments)
+
+        # With no return annotation, Powertools leaves the encoded body alone.
+        _, *parameters = inspect.signature(self.handler).parameters.values()
+        endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        endpoint.__annotations__ = {}
+        summary, _, description = (inspect.getdoc(self.handler) or "").partition("\n\n")
+        resolver.route(
+            self.path,
+            self.method,
+            summary=summary,
+            description=description or None,
+            operation_id=self.handler.__name__,
+            responses=self._responses(),
+            include_in_schema=bool(self.answers),
+        )(endpoint)
+
+    def _responses(self) -> dict[int, Any]:
+        kinds = {status: ("application/json", model) for status, model in self.answers.items()}
+        kinds |= dict.fromkeys(_REFUSALS, (PROBLEM_JSON, Problem))
+        return {
+            status: {"description": HTTPStatus(status).phrase, "content": {kind: {"model": model}}}
+            for status, (kind, model) in kinds.items()
+        }
+
+
+@dataclass
+class Routes:
+    all: list[Route] = field(default_factory=list)
+
+    def add(
+        self, method: str, path: str, answers: Mapping[int, type[BaseModel]]
+    ) -> Callable[[Handler], Handler]:
+        def decorate(handler: Handler) -> Handler:
+            self.all.append(Route(method, path, handler, answers))
+            return handler
+
+        return decorate
+
+
+def reply(view: object, status: int = 200) -> Reply:
+    return Response(status, "application/json", jsontext.dump(view).decode())
+
+
+def problem(error: DuebellError) -> Reply:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
+    return Response(
+        error.status, PROBLEM_JSON, jsontext.dump(problem_view(error)).decode(), headers
+    )

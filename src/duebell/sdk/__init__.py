@@ -1,0 +1,1 @@
+"""What users write against: tasks, and the client."""

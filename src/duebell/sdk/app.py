@@ -1,0 +1,82 @@
+"""The registry of a program's tasks."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol, TypeVar
+
+from duebell.model import bounds
+from duebell.model.run import Run
+from duebell.model.spec import DEFAULT_QUEUE, TaskTerms
+from duebell.model.time import DurationLike, parse_duration
+from duebell.sdk.retry import Retry
+from duebell.sdk.task import Task
+
+P = TypeVar("P")
+R = TypeVar("R")
+Wrapper = TypeVar("Wrapper", bound=Callable[[Run], Iterator[Any]])
+
+
+class TaskDecorator(Protocol):
+    def __call__(self, handler: Callable[[P, Run], R], /) -> Task[P, R]: ...
+
+
+class App:
+    def __init__(self) -> None:
+        self.tasks: dict[str, Task[Any, Any]] = {}
+        """By name, and by each alias."""
+        self.fallback_task: Task[Any, Any] | None = None
+        self.wrappers: list[Callable[[Run], AbstractContextManager[Any]]] = []
+
+    def task(
+        self,
+        name: str,
+        *,
+        queue: str = DEFAULT_QUEUE,
+        retry: Retry | None = None,
+        timeout: DurationLike | None = None,
+        aliases: Iterable[str] = (),
+    ) -> TaskDecorator:
+        """Register a handler. Give a task's former names as `aliases`, for its stored jobs."""
+        if not isinstance(name, str):
+            raise TypeError('give the task a name: @app.task("invoice.remind")')
+        names = [name, aliases] if isinstance(aliases, str) else [name, *aliases]
+        terms = _terms(name, retry or Retry(), timeout)
+
+        def register(handler: Callable[[P, Run], R], /) -> Task[P, R]:
+            if taken := [name for name in names if name in self.tasks]:
+                raise ValueError(f"task {taken[0]}: this name already has a handler")
+            task = Task(name, handler, queue, terms)
+            self.tasks.update(dict.fromkeys(names, task))
+            return task
+
+        return register
+
+    def fallback(self, handler: Callable[[P, Run], R]) -> Callable[[P, Run], R]:
+        """Take every task that has no handler of its own. `run.task` says which it is."""
+        if self.fallback_task is not None:
+            raise ValueError("this app already has a fallback")
+        self.fallback_task = Task("fallback", handler, DEFAULT_QUEUE, TaskTerms())
+        return handler
+
+    def around(self, wrapper: Wrapper) -> Wrapper:
+        """Wrap each attempt, in the handler's thread. The handler runs at the `yield`."""
+        generator: object = wrapper
+        if not inspect.isgeneratorfunction(generator):
+            raise TypeError("@app.around takes a function of the run that yields once")
+        self.wrappers.append(contextmanager(generator))
+        return wrapper
+
+    @property
+    def queues(self) -> set[str]:
+        return {task.queue for task in self.tasks.values()}
+
+
+def _terms(name: str, retry: Retry, timeout: DurationLike | None) -> TaskTerms:
+    try:
+        limit = None if timeout is None else parse_duration(timeout)
+        if limit is not None and not 0 < limit <= bounds.TIMEOUT:
+            raise ValueError("must be more than zero, and at most 7 days")
+    except ValueError as error:
+        raise ValueError(f"task {name}: timeout: {error}") from None
+    return TaskTerms(retry.policy(), limit)

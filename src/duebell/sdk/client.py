@@ -1,0 +1,60 @@
+"""A client for the HTTP API."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Self
+
+from duebell.model.errors import Invalid
+from duebell.sdk.client_jobs import Jobs
+from duebell.sdk.transport import Transport
+
+
+class Client:
+    """`url` and `key` default to DUEBELL_URL and DUEBELL_API_KEY. Safe to share among threads."""
+
+    _transport_type: Callable[[str, str | None, float, int], Transport] = Transport
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+    ) -> None:
+        url = url or os.environ.get("DUEBELL_URL")
+        if not url or not url.startswith(("http://", "https://")):
+            raise Invalid(
+                "DUEBELL_URL: set it to the scheduler's address, such as http://127.0.0.1:8080"
+            )
+        key = key or os.environ.get("DUEBELL_API_KEY")
+        self._transport = self._transport_type(url, key, timeout, retries)
+        self.url = self._transport.url
+        self.jobs = Jobs(self._transport)
+
+    @classmethod
+    def from_secret(cls, secret_id: str, *, timeout: float = 30, retries: int = 3) -> Self:
+        """With the URL and key that the construct put into Secrets Manager."""
+        import boto3
+
+        secret = boto3.client("secretsmanager").get_secret_value(SecretId=secret_id)
+        fields = json.loads(secret["SecretString"])
+        return cls(fields["url"], fields["key"], timeout=timeout, retries=retries)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def default_client() -> Client:
+    return _shared_client(os.environ.get("DUEBELL_URL"), os.environ.get("DUEBELL_API_KEY"))
+
+
+_shared_client = lru_cache(maxsize=1)(Client)

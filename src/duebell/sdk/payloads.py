@@ -1,0 +1,52 @@
+"""Fit a stored payload to the type that its handler asks for."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from duebell.model import jsontext
+
+
+class Misfit(Exception):
+    """The payload does not fit, and trying again will not change that."""
+
+
+class PayloadReader:
+    def __init__(self, kind: Any) -> None:
+        self._ignored = kind is type(None)
+        self._adapter = None
+        if kind is not Any and not self._ignored:
+            # Loaded only by those who use it: it is a large part of a cold start.
+            from pydantic import TypeAdapter
+
+            self._adapter = TypeAdapter(kind)
+
+    def read(self, text: Raw) -> Any:
+        if self._ignored:
+            return None
+        try:
+            value = jsontext.load(text)
+        except (ValueError, ArithmeticError) as error:
+            raise Misfit(f"payload: Python cannot hold one of its numbers: {error}") from None
+        return value if self._adapter is None else self._fit(value)
+
+    def _fit(self, value: object, **options: Any) -> Any:
+        from pydantic import ValidationError
+
+        from duebell.model.fields import describe
+
+        assert self._adapter is not None
+        try:
+            return self._adapter.validate_python(value, strict=False, **options)
+        except ValidationError as error:
+            problems = error.errors()
+        if value is None:
+            # A job with no payload suits a model whose fields all have defaults.
+            return self._fit({})
+        if not options and any(problem["type"] in _UNKNOWN_FIELD for problem in problems):
+            # Stored jobs must outlive a field's removal, whatever the model says of extras.
+            return self._fit(value, extra="ignore")
+        raise Misfit("; ".join(describe({**p, "loc": ("payload", *p["loc"])}) for p in problems))
+
+
+_UNKNOWN_FIELD = {"extra_forbidden", "unexpected_keyword_argument"}

@@ -1,0 +1,1 @@
+"""What the relay delivers to, for jobs that no handler runs."""
