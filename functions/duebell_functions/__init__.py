@@ -1,0 +1,1 @@
+"""The Lambda entry points. Each sets itself up on import, in Lambda's init phase."""

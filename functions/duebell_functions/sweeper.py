@@ -1,0 +1,12 @@
+"""Publishes what is due, each minute and whenever its own queue asks."""
+
+from typing import Any
+
+from duebell.runtime.aws import start_function
+from duebell.runtime.lambda_sweeper import handle_sweeper_event
+
+_, ctx = start_function()
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    return handle_sweeper_event(ctx, event)

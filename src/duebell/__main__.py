@@ -1,0 +1,3 @@
+from duebell.cli.main import main
+
+main()

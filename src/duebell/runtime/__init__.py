@@ -1,0 +1,1 @@
+"""The dispatcher, and the wiring for AWS and for one machine."""

@@ -1,0 +1,105 @@
+"""The attempts that are running in this process."""
+
+import threading
+from collections import deque
+from datetime import timedelta
+from functools import partial
+
+from duebell.engine.consumer import Handlers, Work
+from duebell.engine.context import Context
+from duebell.engine.finish import should_stop
+from duebell.engine.ledger import commit
+from duebell.engine.turn import Ended
+from duebell.model.job import Outcome
+from duebell.model.report import Report
+from duebell.model.run import Run
+from duebell.model.time import SECOND, Instant, format_duration, to_datetime
+from duebell.runtime.threads import AttemptThread
+
+_CANCEL_CHECK_EVERY = SECOND
+_UNWIND_SECONDS = 0.25
+
+
+class Attempts:
+    """Only the dispatcher's thread calls this. `woken` is set when an attempt ends."""
+
+    def __init__(self, ctx: Context, handlers: Handlers, woken: threading.Event) -> None:
+        self._ctx = ctx
+        self._handlers = handlers
+        self._woken = woken
+        self.running: dict[Work, AttemptThread] = {}
+        self._idle: list[AttemptThread] = []
+        self._abandoned: list[AttemptThread] = []
+        self._reports: deque[tuple[Work, Report, Instant]] = deque()
+
+    def start(self, work: Work) -> None:
+        thread = self.running[work] = self._idle.pop() if self._idle else AttemptThread()
+        thread.start(lambda: self._handlers.run(work, self._run(work)), partial(self._end, work))
+
+    def collect(self, now: Instant) -> list[Ended]:
+        """The attempts that have ended or run out of time since the last call."""
+        ended = []
+        while self._reports:
+            work, report, at = self._reports.popleft()
+            self._idle.append(self.running.pop(work))
+            ended.append(Ended(work, report if at < work.lease.deadline else _timed_out(work)))
+        for work, thread in list(self.running.items()):
+            if work.lease.deadline <= now and thread.abandon():
+                self._abandoned = [t for t in self._abandoned if not t.has_stopped(0)]
+                self._abandoned.append(self.running.pop(work))
+                ended.append(Ended(work, _timed_out(work)))
+        return ended
+
+    def next_deadline(self) -> Instant | None:
+        return min((work.lease.deadline for work in self.running), default=None)
+
+    def has_stragglers(self) -> bool:
+        """Whether a timed-out handler is still running, after a moment to unwind."""
+        return not all(thread.has_stopped(_UNWIND_SECONDS) for thread in self._abandoned)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().retire()
+
+    def _end(self, work: Work, report: Report) -> None:
+        self._reports.append((work, report, self._ctx.clock.now()))
+        self._woken.set()
+
+    def _run(self, work: Work) -> Run:
+        job, clock = work.job, self._ctx.clock
+        scheduled_for = to_datetime(job.scheduled_for)
+        return Run(
+            job_id=job.id,
+            task=job.spec.task or "",
+            scheduled_for=scheduled_for,
+            local_time=scheduled_for,
+            attempt=job.attempt,
+            idempotency_key=job.idempotency_key,
+            read_time_left=lambda: timedelta(
+                microseconds=max(work.lease.deadline - clock.now(), 0)
+            ),
+            read_cancelled=_CancelWatch(self._ctx, work),
+        )
+
+
+class _CancelWatch:
+    """Reads the job only when the handler asks, and not too often for a tight loop."""
+
+    def __init__(self, ctx: Context, work: Work) -> None:
+        self._ctx = ctx
+        self._work = work
+        self._next_check = 0
+        self._cancelled = False
+
+    def __call__(self) -> bool:
+        now = self._ctx.clock.now()
+        if not self._cancelled and now >= self._next_check:
+            self._next_check = now + _CANCEL_CHECK_EVERY
+            [answer] = commit(self._ctx, [partial(should_stop, self._work)]).results
+            self._cancelled = answer is True
+        return self._cancelled or now >= self._work.lease.deadline
+
+
+def _timed_out(work: Work) -> Report:
+    allowed = work.lease.deadline - work.job.attempts[-1].started_at
+    return Report(Outcome.TIMED_OUT, error=f"Timed out after {format_duration(allowed)}")

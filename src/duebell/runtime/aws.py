@@ -1,0 +1,56 @@
+"""The engine on DynamoDB and SQS."""
+
+import logging
+import sys
+from random import SystemRandom
+
+import boto3
+from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
+
+from duebell.backends.boto import CLIENT_CONFIG
+from duebell.backends.dynamodb import DynamoStore
+from duebell.backends.sqs import SqsQueue
+from duebell.engine.context import Context, QueueInfo
+from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE
+from duebell.model.time import SECOND
+from duebell.runtime.clock import SystemClock
+from duebell.runtime.events import log_change
+from duebell.runtime.settings import Settings
+
+
+def connect(settings: Settings) -> Context:
+    urls = {name: queue.url for name, queue in settings.queues.items()} | {
+        CONTROL_QUEUE: settings.control_queue_url,
+        RELAY_QUEUE: settings.relay_queue_url,
+        DEAD_LETTER_QUEUE: settings.dead_letter_queue_url,
+    }
+    session = boto3.Session()
+    sqs = SqsQueue(session.client("sqs", config=CLIENT_CONFIG), urls)
+    dynamodb = session.client("dynamodb", config=CLIENT_CONFIG)
+    return Context(
+        store=DynamoStore(dynamodb, settings.table, settings.shards),
+        queue=sqs,
+        outbox=sqs,
+        clock=SystemClock(),
+        # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
+        random=SystemRandom(),
+        queues={
+            name: QueueInfo(queue.plain, queue.max_timeout and queue.max_timeout * SECOND)
+            for name, queue in settings.queues.items()
+        },
+        lookahead=settings.lookahead * SECOND,
+        retention=settings.retention * SECOND,
+        observe=log_change,
+    )
+
+
+def start_function() -> tuple[Settings, Context]:
+    """A Lambda function's cold start."""
+    settings = Settings.from_environment()
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(LambdaPowertoolsFormatter(service=settings.name, utc=True))
+    log = logging.getLogger("duebell")
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    return settings, connect(settings)

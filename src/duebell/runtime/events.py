@@ -1,0 +1,47 @@
+"""Log lines for what happens to jobs. They name the job and never quote its payload."""
+
+import logging
+
+from duebell.model.job import Job, State
+from duebell.model.record import Record
+from duebell.model.text import printable
+
+log = logging.getLogger("duebell")
+
+
+def log_change(before: Record | None, after: Record) -> None:
+    if not isinstance(before, Job) or not isinstance(after, Job) or before.nonce != after.nonce:
+        return
+    if before.lease and not after.lease and len(after.attempts) == len(before.attempts):
+        _log_attempt(before, after)
+    if after.state is State.DEAD and before.state is not State.DEAD:
+        extra = _names(after) | {"reason": after.reason}
+        log.error("%s %s is dead: %s", _task(after), after.id, after.reason, extra=extra)
+
+
+def _log_attempt(before: Job, after: Job) -> None:
+    attempt = after.attempts[-1]
+    level = logging.WARNING if attempt.error else logging.INFO
+    if not log.isEnabledFor(level) or attempt.finished_at is None:
+        return
+    late_ms = round((attempt.started_at - before.run_at) / 1000, 1)
+    took_ms = round((attempt.finished_at - attempt.started_at) / 1000, 1)
+    # An error's message may quote the payload, so only its type is logged.
+    error = attempt.traceback and attempt.error and attempt.error.partition(":")[0]
+    log.log(
+        level,
+        "%s %s %s%s: attempt %d started %s ms late and took %s ms",
+        *(_task(after), after.id, attempt.outcome, f" ({printable(error)})" if error else ""),
+        *(attempt.number, late_ms, took_ms),
+        extra=_names(after)
+        | {"attempt": attempt.number, "outcome": attempt.outcome}
+        | {"late_ms": late_ms, "duration_ms": took_ms},
+    )
+
+
+def _task(job: Job) -> str:
+    return job.spec.task or "webhook"
+
+
+def _names(job: Job) -> dict[str, object]:
+    return {"job_id": job.id, "task": job.spec.task, "queue": job.spec.queue}

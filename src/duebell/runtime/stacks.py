@@ -1,0 +1,42 @@
+"""Find a deployment from its CloudFormation stack, with the caller's AWS credentials."""
+
+from random import SystemRandom
+from typing import NamedTuple
+
+import boto3
+
+from duebell.backends.boto import AWS_ERRORS, CLIENT_CONFIG
+from duebell.backends.dynamodb import DynamoStore
+from duebell.backends.memory import MemoryQueue
+from duebell.engine.context import Context
+from duebell.model.errors import Invalid, NotFound, Unavailable
+from duebell.runtime.clock import SystemClock
+
+
+class Deployment(NamedTuple):
+    url: str
+    ctx: Context
+    """Reaches the table alone, which is enough for keys."""
+
+
+def find_deployment(stack: str, scheduler: str | None) -> Deployment:
+    try:
+        session = boto3.Session()
+        described = session.client("cloudformation").describe_stacks(StackName=stack)
+        dynamodb = session.client("dynamodb", config=CLIENT_CONFIG)
+    except AWS_ERRORS as error:
+        raise Unavailable(f"--stack: cannot read stack {stack}: {error}") from None
+    outputs = {o["OutputKey"]: o["OutputValue"] for o in described["Stacks"][0].get("Outputs", [])}
+    prefixes = [key.removesuffix("ApiUrl") for key in outputs if key.endswith("ApiUrl")]
+    names = [name for name in prefixes if f"{name}TableName" in outputs]
+    if not names:
+        raise NotFound(f"--stack: stack {stack} has no Duebell scheduler among its outputs")
+    name = scheduler or (names[0] if len(names) == 1 else None)
+    if name not in names:
+        raise Invalid(f"--scheduler: choose one of {', '.join(names)}")
+    # Readers cover every shard that a writer has used, and all use the first.
+    store = DynamoStore(dynamodb, outputs[f"{name}TableName"], shards=1)
+    ctx = Context(
+        store=store, queue=MemoryQueue(), clock=SystemClock(), random=SystemRandom(), queues={}
+    )
+    return Deployment(outputs[f"{name}ApiUrl"].rstrip("/"), ctx)
