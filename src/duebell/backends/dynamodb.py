@@ -33,6 +33,7 @@ log = logging.getLogger("duebell")
 _KEYS_PER_READ = 100
 _FRUITLESS_READS = 5
 _SHARDS_KEY = "table#shards"
+_LAST_CHARACTER = "\U0010ffff"
 _CONFLICTS = {
     "ConditionalCheckFailedException",
     "TransactionConflictException",
@@ -150,7 +151,7 @@ class DynamoStore:
     def _query(
         self, index: IndexLayout, part: Range, limit: int, after: Entry | None, descending: bool
     ) -> list[Entry]:
-        low, high = Entry(part.since, ""), Entry(part.until, "\x7f")
+        low, high = Entry(part.since, ""), Entry(part.until, _LAST_CHARACTER)
         if after:
             low, high = (low, min(high, after)) if descending else (max(low, after), high)
         if low > high:

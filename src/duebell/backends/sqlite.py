@@ -1,7 +1,6 @@
 """The store in one SQLite file. A call commits once, and is on disk when it returns."""
 
 import heapq
-import json
 import logging
 import sqlite3
 import threading
@@ -18,7 +17,9 @@ from duebell.model.time import Instant
 
 log = logging.getLogger("duebell")
 
+_APPLICATION_ID = int.from_bytes(b"Bell")
 _SCHEMA_VERSION = 1
+_KEYS_PER_READ = 500
 _COLUMNS = {Index.LANE: "lane", Index.GROUP: "grp", Index.OWNER: "owner", Index.LINE: "line"}
 _SCHEMA = [
     """CREATE TABLE rows (
@@ -32,6 +33,7 @@ _SCHEMA = [
         for index, column in _COLUMNS.items()
     ),
     "CREATE INDEX by_expiry ON rows (kept_until) WHERE kept_until IS NOT NULL",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_SCHEMA_VERSION}",
 ]
 _INSERT = f"INSERT INTO rows VALUES ({', '.join('?' * 13)}) ON CONFLICT DO NOTHING"
@@ -55,17 +57,21 @@ class SqliteStore:
             raise Unavailable(f"cannot open {path}: {error}") from error
         try:
             self._prepare(path)
-        except BaseException:
+        except BaseException as error:
             self._db.close()
+            if isinstance(error.__cause__, sqlite3.Error):
+                raise Unavailable(f"cannot open {path}: {error.__cause__}") from error
             raise
 
     def _prepare(self, path: Path | str) -> None:
         with self._transaction() as db:
             [version] = db.execute("PRAGMA user_version").fetchone()
-            if version > _SCHEMA_VERSION:
-                raise NewerFormat(f"{path} was written by a later release of Duebell")
-            if version == 0:
-                if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            [application] = db.execute("PRAGMA application_id").fetchone()
+            if application == _APPLICATION_ID:
+                if version > _SCHEMA_VERSION:
+                    raise NewerFormat(f"{path} was written by a later release of Duebell")
+            else:
+                if application or version or db.execute("SELECT 1 FROM sqlite_master").fetchone():
                     raise Unavailable(f"{path} is another program's database")
                 for statement in _SCHEMA:
                     db.execute(statement)
@@ -79,9 +85,13 @@ class SqliteStore:
             self._db.close()
 
     def get_many(self, keys: Collection[str]) -> dict[str, Row]:
-        query = "SELECT * FROM rows WHERE key IN (SELECT value FROM json_each(?))"
+        found = []
+        wanted = iter(keys)
         with self._connection() as db:
-            found = db.execute(query, [json.dumps(list(keys))]).fetchall()
+            # Not json_each, which cuts a key short at a NUL.
+            while batch := list(islice(wanted, _KEYS_PER_READ)):
+                marks = ",".join("?" * len(batch))
+                found += db.execute(f"SELECT * FROM rows WHERE key IN ({marks})", batch).fetchall()
         return {values[0]: _to_row(values) for values in found}
 
     def write(self, groups: Sequence[Sequence[Write]]) -> list[Result]:

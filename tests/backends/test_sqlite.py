@@ -1,0 +1,76 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+from duebell.backends.sqlite import SqliteStore
+from duebell.backends.store import Put, Result
+from duebell.model.errors import NewerFormat, Unavailable
+from tests.backends.rows import insert, row, versions
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "duebell.db"
+
+
+def execute(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
+
+
+def assert_refused_untouched(path, error, cause):
+    before = path.read_bytes()
+    with pytest.raises(error, match=cause) as raised:
+        SqliteStore(path)
+    assert str(path) in str(raised.value)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("version", [0, 1, 7])
+def test_another_programs_database_is_refused(path, version):
+    execute(path, f"CREATE TABLE rows (name); PRAGMA user_version = {version}")
+    assert_refused_untouched(path, Unavailable, "another program's database")
+
+
+def test_a_file_that_is_no_database_is_refused(path):
+    path.write_text("Dear diary,\n" * 100)
+    assert_refused_untouched(path, Unavailable, "not a database")
+
+
+def test_a_file_that_was_cut_short_is_refused(path):
+    SqliteStore(path).close()
+    path.write_bytes(path.read_bytes()[:5000])
+    assert_refused_untouched(path, Unavailable, "malformed")
+
+
+def test_a_later_releases_file_is_refused(path):
+    SqliteStore(path).close()
+    execute(path, "PRAGMA user_version = 2")
+    assert_refused_untouched(path, NewerFormat, "later release")
+
+
+def test_a_locked_file_refuses_writes_until_it_is_free(path):
+    with closing(SqliteStore(path, busy_seconds=0)) as store:
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert store.write([[Put(row("a"), None)]]) == [Result.UNAVAILABLE]
+        insert(store, row("a"))
+    with closing(SqliteStore(path)) as reopened:
+        assert versions(reopened, "a") == {"a": 1}
+
+
+def test_purging_takes_only_expired_rows_and_a_limited_number(path):
+    kept = {"a": 1, "b": 2, "c": 5, "d": 6, "e": None}
+    with closing(SqliteStore(path)) as store:
+        insert(store, *(replace(row(key), kept_until=until) for key, until in kept.items()))
+        assert [store.purge(now=5, limit=2) for _ in range(3)] == [2, 1, 0]
+        assert store.get_many(kept).keys() == {"d", "e"}
+
+
+def test_thousands_of_keys_are_read_in_one_call(path):
+    keys = {f"k{n}" for n in range(2001)}
+    with closing(SqliteStore(path)) as store:
+        insert(store, *map(row, keys))
+        assert store.get_many(keys).keys() == keys
