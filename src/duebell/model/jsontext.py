@@ -67,15 +67,11 @@ def compact(text: Raw | bytes) -> Raw:
 
 
 def _too_deep(data: bytes) -> bool:
-    level = [_load_unconverted(data)]
+    # Objects become lists of their values, as a dict would drop those of a repeated key.
+    level = [_load_unconverted(data, object_pairs_hook=lambda pairs: [v for _, v in pairs])]
     for _ in range(bounds.NESTING):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-    return any(isinstance(node, dict | list) for node in level)
+        level = [child for node in level if isinstance(node, list) for child in node]
+    return any(isinstance(node, list) for node in level)
 
 
 def canonical(text: Raw) -> bytes:
@@ -83,8 +79,8 @@ def canonical(text: Raw) -> bytes:
     return msgspec.json.encode(_load_unconverted(bytes(text)), order="sorted")
 
 
-def _load_unconverted(data: bytes) -> Any:
-    return json.loads(data, parse_float=Raw, parse_int=Raw)
+def _load_unconverted(data: bytes, **options: Any) -> Any:
+    return json.loads(data, parse_float=Raw, parse_int=Raw, **options)
 
 
 _JOB_FIELDS = {"job", "jobs", "schedules", "needs", "then", "on_failure"}

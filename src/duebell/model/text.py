@@ -21,4 +21,5 @@ def clip(text: str, size: int) -> str:
     if len(data) <= size:
         return data.decode()
     keep = (size - len("…".encode())) // 2
-    return f"{data[:keep].decode(errors='ignore')}…{data[-keep:].decode(errors='ignore')}"
+    head, tail = data[:keep], data[len(data) - keep :]
+    return f"{head.decode(errors='ignore')}…{tail.decode(errors='ignore')}"
