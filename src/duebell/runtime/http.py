@@ -20,7 +20,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise Unavailable(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        # create_server adds the address to the cause, as a Python tuple.
+        cause = (error.strerror or str(error)).partition(" (while attempting")[0]
+        raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
     # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
