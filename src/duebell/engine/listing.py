@@ -17,7 +17,7 @@ from duebell.engine.tx import Tx
 from duebell.model import bounds
 from duebell.model.errors import Unavailable
 from duebell.model.job import FINISHED, LANES, Job, State
-from duebell.model.record import Lane, Record
+from duebell.model.record import WAKE_LANES, Lane, Record
 from duebell.model.requests import JobQuery, PageQuery
 from duebell.model.time import to_instant
 
@@ -25,7 +25,6 @@ R = TypeVar("R", bound=Record)
 
 log = logging.getLogger("duebell")
 
-_WAKE_LANES = {Lane.ACTIVE, Lane.WAITING, Lane.SETTLING}
 _SMALLEST_READ = 200
 
 
@@ -65,7 +64,7 @@ def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:
         # A wake time says nothing of when a job is due, so those lanes are read whole.
         index = Index.LANE
         ranges = [
-            Range(lane) if lane in _WAKE_LANES else Range(lane, since, until)
+            Range(lane) if lane in WAKE_LANES else Range(lane, since, until)
             for lane in _lanes(query.state)
         ]
     upcoming = query.state is not None and query.state not in FINISHED

@@ -16,7 +16,7 @@ from duebell.engine.tx import Tx
 from duebell.model.errors import NewerFormat, Unavailable, Unreadable
 from duebell.model.group import Group
 from duebell.model.job import Job
-from duebell.model.record import CONTROL_QUEUE, Lane, Message, Record
+from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
 
 log = logging.getLogger("duebell")
 
@@ -65,8 +65,7 @@ def _sweep(ctx: Context, shard: int, after: Entry | None, pages: int) -> None:
 
 def _due(ctx: Context) -> list[Range]:
     now = ctx.clock.now()
-    overdue = (Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
-    return [Range(Lane.SCHEDULED, 0, now + ctx.lookahead), *(Range(x, 0, now) for x in overdue)]
+    return [Range(Lane.SCHEDULED, 0, now + ctx.lookahead), *(Range(x, 0, now) for x in WAKE_LANES)]
 
 
 def _wake(ctx: Context, entries: Sequence[Entry]) -> int:

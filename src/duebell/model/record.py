@@ -17,7 +17,7 @@ DEAD_LETTER_QUEUE = "~dead"
 
 
 class Lane(StrEnum):
-    """A partition of the main index. In the first group, a row's time is its wake time."""
+    """A partition of the main index. Sweeps read the first group."""
 
     SCHEDULED = "scheduled"
     ACTIVE = "active"
@@ -31,6 +31,9 @@ class Lane(StrEnum):
     KEYS = "keys"
     UNREADABLE = "unreadable"
 
+
+WAKE_LANES = (Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
+"""Where a row's time is when a sweep must look at it again."""
 
 Place: TypeAlias = tuple[str, Instant]
 """A partition of an index, and a time within it."""

@@ -1,6 +1,7 @@
 """What the construct tells each function and worker, through DUEBELL_* variables."""
 
 import os
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 import msgspec
@@ -35,12 +36,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """For a consumer: the queue that feeds it."""
 
     @classmethod
-    def from_environment(cls) -> Self:
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
         values: dict[str, object] = {
             name.removeprefix("DUEBELL_").lower(): value
-            for name, value in os.environ.items()
+            for name, value in environment.items()
             if name.startswith("DUEBELL_")
         }
         if "queues" in values:
-            values["queues"] = msgspec.json.decode(os.environ["DUEBELL_QUEUES"])
+            values["queues"] = msgspec.json.decode(environment["DUEBELL_QUEUES"])
         return msgspec.convert(values, cls, strict=False)

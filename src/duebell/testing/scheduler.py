@@ -1,0 +1,131 @@
+"""What a test can do with a scheduler, whatever it runs on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from duebell.backends.store import Index, Range
+from duebell.engine.context import Context
+from duebell.model import jsontext
+from duebell.model.record import WAKE_LANES, Lane
+from duebell.model.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
+from duebell.runtime.http import gateway_event
+from duebell.sdk.client import Client
+from duebell.sdk.transport import Transport
+from duebell.testing.clock import FakeClock
+
+
+class HttpAnswer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+    @property
+    def json(self) -> Any:
+        return jsontext.load(self.text)
+
+
+class FakeScheduler(ABC):
+    """Nothing runs until `advance` is called, and all that is due has run when it returns."""
+
+    def __init__(self, ctx: Context, clock: FakeClock, key: str) -> None:
+        self.ctx = ctx
+        self.clock = clock
+        self.key = key
+
+    @property
+    def now(self) -> datetime:
+        return to_datetime(self.clock.now())
+
+    @cached_property
+    def client(self) -> Client:
+        return _client_of(self.request, self.key)
+
+    def advance(self, span: DurationLike = 0, **parts: float) -> None:
+        """Move the clock, stopping at each due time. `parts` are as for timedelta."""
+        duration = parse_duration(span) + parse_duration(timedelta(**parts))
+        self._run_until(self.clock.now() + duration)
+
+    def advance_to(self, moment: datetime) -> None:
+        self._run_until(to_instant(moment))
+
+    def skip(self, span: DurationLike = 0, **parts: float) -> None:
+        """Move the clock with nothing running, as in an outage."""
+        self.clock.sleep(parse_duration(span) + parse_duration(timedelta(**parts)))
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> HttpAnswer:
+        """Call the HTTP API. A body of bytes is sent as it is, and any other as JSON."""
+        if not isinstance(body, bytes):
+            body = b"" if body is None else jsontext.dump(body)
+        given = {name.lower(): value for name, value in (headers or {}).items()}
+        given = {"authorization": f"Bearer {self.key}"} | given
+        parts = urlsplit(url)
+        answer = self._call_api(
+            gateway_event(method, unquote(parts.path), parts.query, given, body)
+        )
+        return HttpAnswer(answer["statusCode"], answer["headers"], answer["body"])
+
+    @abstractmethod
+    def tick(self) -> None:
+        """Sweep once."""
+
+    @abstractmethod
+    def deliver(self) -> None:
+        """Hand every message that is due to its consumer, until none is."""
+
+    @abstractmethod
+    def _next_message_due(self) -> Instant | None: ...
+
+    @abstractmethod
+    def _call_api(self, event: dict[str, Any]) -> dict[str, Any]: ...
+
+    def _run_until(self, end: Instant) -> None:
+        swept_at = -1
+        while True:
+            self.deliver()
+            now = self.clock.now()
+            wake = self._next_wake(after=swept_at)
+            if wake is not None and wake <= now:
+                swept_at = now
+                self.tick()
+                continue
+            upcoming = [t for t in (wake, self._next_message_due()) if t is not None and t <= end]
+            self.clock.move_to(min(upcoming, default=end))
+            if not upcoming:
+                return
+
+    def _next_wake(self, after: Instant) -> Instant | None:
+        """A row that the last sweep left in place waits for the next, or this would never end."""
+        wakes = []
+        for lanes, early in (WAKE_LANES, 0), ([Lane.SCHEDULED], self.ctx.lookahead):
+            ranges = [Range(lane, after + early + 1) for lane in lanes]
+            first = self.ctx.store.page(Index.LANE, ranges, limit=1, shard=self._only_shard)
+            wakes += [entry.at - early for entry in first]
+        return min(wakes, default=None)
+
+    @cached_property
+    def _only_shard(self) -> int | None:
+        return 0 if self.ctx.store.shards() == 1 else None
+
+
+def _client_of(request: Callable[..., HttpAnswer], key: str) -> Client:
+    class InProcess(Transport):
+        def send(
+            self, method: str, url: str, body: bytes, headers: Mapping[str, str]
+        ) -> tuple[int, bytes]:
+            answer = request(method, url, body, headers)
+            return answer.status, answer.text.encode()
+
+    class InProcessClient(Client):
+        _transport_type = InProcess
+
+    return InProcessClient("http://127.0.0.1", key)

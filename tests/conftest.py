@@ -1,0 +1,49 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from duebell.testing.aws import SAFE_ENVIRONMENT
+from duebell.testing.cloud import cloud_scheduler
+from tests.support import START
+from tests.support.local import local_scheduler
+from tests.support.script import Script
+
+# No test, and no process that one starts, can find real credentials or a real scheduler.
+for name in [name for name in os.environ if name.startswith(("AWS_", "DUEBELL_"))]:
+    del os.environ[name]
+os.environ.update(
+    SAFE_ENVIRONMENT,
+    # Outside moto, a client that was given no endpoint finds a closed port.
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    CDK_DISABLE_CLI_TELEMETRY="true",
+    CDK_DISABLE_VERSION_CHECK="1",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def script():
+    """The app behind every scheduler fixture. Tests may add tasks to `script.app`."""
+    return Script()
+
+
+@pytest.fixture
+def cloud(script):
+    """DynamoDB and SQS on moto, through the real Lambda entry points."""
+    with cloud_scheduler(script.app, START, queues=["other"], plain_queues=["events"]) as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def local(script, tmp_path):
+    """SQLite and the in-process queue."""
+    with local_scheduler(script.app, START, tmp_path / "duebell.db", ["other"]) as local:
+        yield local
+
+
+@pytest.fixture(params=["local", "cloud"])
+def scheduler(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,123 @@
+"""What a lagging index, a lost answer or a damaged row does."""
+
+from unittest.mock import patch
+
+import pytest
+from msgspec.structs import replace
+
+from duebell.backends.store import Index, Put, Range, Result
+from duebell.engine.turn import Ended, take_turn
+from duebell.model.job import Outcome
+from duebell.model.record import Lane
+from duebell.model.report import Report
+from tests.support import outcomes, read, submit
+
+
+def lease(local):
+    """Start the due job as a consumer would that then hangs."""
+    due = local.inbox.take("default", local.clock.now(), 1)
+    [work] = take_turn(local.ctx, local.consumer, [], due).started
+    return work
+
+
+def rewrite(scheduler, key, **fields):
+    row = scheduler.ctx.store.get_many([key])[key]
+    assert scheduler.ctx.store.write([[Put(replace(row, **fields), row.version)]]) == [
+        Result.WRITTEN
+    ]
+
+
+@pytest.mark.parametrize("answer", [Result.CONFLICT, Result.UNAVAILABLE])
+def test_writes_that_land_while_their_answers_are_lost_count_once(local, script, answer):
+    write = local.ctx.store.write
+    with patch.object(local.ctx.store, "write", lambda groups: [answer for _ in write(groups)]):
+        created = local.request("POST", "/v1/jobs", {"task": "script", "payload": ["fail", "ok"]})
+        local.advance(seconds=15)
+    assert created.status == 201
+    assert outcomes(read(local, created.json["id"])) == ["failed", "succeeded"]
+    assert len(script.calls) == 2
+
+
+def test_an_outcome_is_recorded_once_the_store_is_back(local, script):
+    outage = patch.object(
+        local.ctx.store, "write", lambda groups: [Result.UNAVAILABLE] * len(groups)
+    )
+    script.app.task("breaks the store")(lambda payload, run: outage.start() and "done")
+    job = submit(local, task="breaks the store")
+    local.advance(seconds=5)
+    refused = local.request("POST", "/v1/jobs", {"task": "script"})
+    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    outage.stop()
+    local.advance(seconds=5)
+    assert outcomes(read(local, job)) == ["succeeded"]
+
+
+def test_a_live_lease_is_left_alone_and_a_late_finish_changes_nothing(local, script):
+    job = submit(local, timeout=600)
+    work = lease(local)
+    local.advance(seconds=610)
+    assert (read(local, job).state, script.calls) == ("running", [])
+    local.advance(seconds=10)
+    settled = read(local, job)
+    assert outcomes(settled) == ["lease_lost", "succeeded"]
+    take_turn(local.ctx, local.consumer, [Ended(work, Report(Outcome.GAVE_UP))], [])
+    assert read(local, job) == settled
+
+
+def test_a_group_cancel_stops_jobs_that_the_index_does_not_show_yet(scheduler, script):
+    soon, far = (submit(scheduler, group="g", delay=delay) for delay in (1, "1d"))
+    with patch.object(type(scheduler.ctx.store), "page", return_value=[]):
+        assert scheduler.request("POST", "/v1/groups/g/cancel").json["cancelled"] == 0
+    afterwards = submit(scheduler, group="g", delay=2)
+    scheduler.advance(minutes=1)
+    assert script.ids == [afterwards.id]
+    assert {read(scheduler, job).reason for job in (soon, far)} == {"group_cancelled"}
+
+
+def test_a_group_cancel_between_a_consumers_read_and_its_lease_stops_the_job(local, script):
+    job = submit(local, group="g")
+    write = local.ctx.store.write
+
+    def cancel_first(groups):
+        racing.stop()
+        with patch.object(local.ctx.store, "page", return_value=[]):
+            local.request("POST", "/v1/groups/g/cancel")
+        return write(groups)
+
+    racing = patch.object(local.ctx.store, "write", cancel_first)
+    racing.start()
+    local.advance(seconds=5)
+    assert (script.calls, read(local, job).state, read(local, job).attempts) == (
+        [],
+        "cancelled",
+        [],
+    )
+
+
+def test_a_damaged_row_is_set_aside_and_the_others_run(scheduler, script):
+    bad, good = (submit(scheduler, delay="1h") for _ in range(2))
+    rewrite(scheduler, f"job#{bad.id}", body='{"id": 7}')
+    scheduler.advance(hours=2)
+    assert script.ids == [good.id]
+    [entry] = scheduler.ctx.store.page(Index.LANE, [Range(Lane.UNREADABLE)], limit=5)
+    assert scheduler.ctx.store.get_many([entry.key])[f"job#{bad.id}"].body == '{"id": 7}'
+
+
+def test_a_row_from_a_later_release_is_left_as_it_is(scheduler, script):
+    newer, good = (submit(scheduler, delay=10) for _ in range(2))
+    key = f"job#{newer.id}"
+    rewrite(scheduler, key, format=99)
+    before = scheduler.ctx.store.get_many([key])
+    scheduler.advance(minutes=10)
+    assert scheduler.request("DELETE", f"/v1/jobs/{newer.id}").status == 503
+    assert (script.ids, scheduler.ctx.store.get_many([key])) == ([good.id], before)
+
+
+def test_a_shard_with_more_than_one_sweeps_work_is_handed_on(local, script):
+    for _ in range(9):
+        local.request("POST", "/v1/jobs/batch", {"jobs": [{"task": "echo", "delay": 600}] * 500})
+    local.skip(seconds=600)
+    local.tick()
+    assert 0 < local.inbox.size(["default"]) < 4500
+    local.deliver()
+    assert len(set(script.ids)) == len(script.ids) == 4500

@@ -1,0 +1,71 @@
+"""What `duebell serve` runs, stepped by the test instead of by threads."""
+
+from contextlib import closing, contextmanager
+from random import Random
+
+from duebell.api.handler import Api
+from duebell.backends.memory import MemoryQueue
+from duebell.backends.sqlite import SqliteStore
+from duebell.engine import control, keys, sweep
+from duebell.engine.consumer import Consumer
+from duebell.engine.context import Context, QueueInfo
+from duebell.model import bounds
+from duebell.model.key import Role
+from duebell.model.record import CONTROL_QUEUE
+from duebell.model.time import MINUTE, SECOND, to_instant
+from duebell.runtime.dispatcher import Dispatcher, Pool
+from duebell.runtime.submitter import DirectSubmitter
+from duebell.sdk.binding import bind
+from duebell.sdk.handlers import AppHandlers
+from duebell.testing.clock import fake_clock
+from duebell.testing.scheduler import FakeScheduler
+
+
+@contextmanager
+def local_scheduler(app, start, path, queues=()):
+    with fake_clock(to_instant(start)) as clock, closing(SqliteStore(path)) as store:
+        scheduler = LocalScheduler(app, clock, store, ["default", *queues])
+        with bind(DirectSubmitter(scheduler.ctx)), closing(scheduler.dispatcher.attempts):
+            yield scheduler
+
+
+class LocalScheduler(FakeScheduler):
+    def __init__(self, app, clock, store, queues):
+        self.inbox = MemoryQueue()
+        ctx = Context(
+            store=store,
+            queue=self.inbox,
+            clock=clock,
+            random=Random(1),
+            queues=dict.fromkeys(queues, QueueInfo()),
+        )
+        super().__init__(ctx, clock, keys.new_secret())
+        keys.register(ctx, self.key, "test", Role.ADMIN)
+        self.api = Api(ctx, require_keys=True)
+        self.consumer = Consumer(
+            handlers=AppHandlers(app), default_timeout=5 * MINUTE, max_timeout=bounds.TIMEOUT
+        )
+        self._queues = [CONTROL_QUEUE, *queues]
+        pools = [Pool((queue,), 32) for queue in queues]
+        self.dispatcher = Dispatcher(ctx, self.consumer, self.inbox, pools)
+
+    def tick(self):
+        sweep.tick(self.ctx)
+
+    def deliver(self):
+        while True:
+            now = self.clock.now()
+            failed = control.handle(self.ctx, self.inbox.take(CONTROL_QUEUE, now, 200))
+            turn = self.dispatcher.step()
+            self.inbox.hold(failed + turn.later + turn.failed, now + SECOND)
+            if self.dispatcher.attempts.running:
+                self.dispatcher.wait()
+            elif (due := self._next_message_due()) is None or due > self.clock.now():
+                return
+
+    def _next_message_due(self):
+        times = (self.inbox.next_due(self._queues), self.dispatcher.next_step_at())
+        return min(filter(None, times), default=None)
+
+    def _call_api(self, event):
+        return self.api.handle(event)
