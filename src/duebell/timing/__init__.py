@@ -1,0 +1,1 @@
+"""Cron, intervals and calendars. Pure."""
