@@ -49,6 +49,7 @@ def serve(
     from duebell.runtime.local import run_scheduler
 
     tasks = load_app(app) if app else App()
+    owner = tasks.owner(app.partition(":")[0]) if app else None
     log_to_terminal(quiet)
     slots = dict.fromkeys(sorted({DEFAULT_QUEUE, *tasks.queues}), concurrency)
     slots |= dict(_read_queue(option, concurrency) for option in queue or [])
@@ -59,7 +60,7 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
-        run_scheduler(db, tasks, slots, grace * SECOND) as ctx,
+        run_scheduler(db, tasks, slots, grace * SECOND, owner) as ctx,
     ):
         api = Api(ctx, require_keys=keyed)
         address = f"[{host}]" if ":" in host else host

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from duebell.engine.context import Context
+from duebell.engine.epochs import group_epoch
 from duebell.engine.filing import file_job
-from duebell.engine.groups import group_epoch
 from duebell.engine.payloads import Stash
 from duebell.engine.settle import apply_one, require_settled, settle_first
 from duebell.engine.tx import Tx

@@ -29,7 +29,11 @@ def _duties(tx: Tx, before: Job | None, job: Job) -> tuple[Duty, ...]:
     """What follows from this change, and cannot be done in the same write."""
     if not job.finished or (before and before.finished):
         return ()
-    return (Duty.DEAD_LETTER,) if job.state is State.DEAD and tx.ctx.outbox else ()
+    duties = {
+        Duty.TELL_SCHEDULE: job.origin is not None,
+        Duty.DEAD_LETTER: job.state is State.DEAD and tx.ctx.outbox is not None,
+    }
+    return tuple(duty for duty, owed in duties.items() if owed)
 
 
 def _shelve(tx: Tx, job: Job) -> Job:

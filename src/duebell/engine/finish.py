@@ -1,8 +1,8 @@
 """Record how an attempt ended, under its lease."""
 
 from duebell.engine.consumer import Work
+from duebell.engine.epochs import group_cancelled
 from duebell.engine.filing import file_job
-from duebell.engine.groups import group_cancelled
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.job import Job

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from duebell.backends.store import Index, Range
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of, read_cursor, write_cursor
+from duebell.engine.epochs import cancel_with_group, group_cancelled, group_epoch
 from duebell.engine.filing import file_job
 from duebell.engine.settle import apply, apply_one
 from duebell.engine.tx import Tx
-from duebell.model import lifecycle
 from duebell.model.errors import Unavailable
 from duebell.model.group import Group
-from duebell.model.job import Job, Reason, State
+from duebell.model.job import Job, State
 from duebell.model.time import SECOND
 
 _MARKED_AT_ONCE = 2000
@@ -27,19 +27,6 @@ class Cancellation(NamedTuple):
     cancelled: int
     running: int
     complete: bool
-
-
-def group_epoch(tx: Tx, name: str | None) -> int:
-    group = None if name is None else tx.get(Group, name)
-    return group.epoch if group else 0
-
-
-def group_cancelled(tx: Tx, job: Job) -> bool:
-    return group_epoch(tx, job.spec.group) > job.group_epoch
-
-
-def cancel_with_group(job: Job, tx: Tx) -> Job:
-    return lifecycle.cancel(job, tx.now, Reason.GROUP_CANCELLED, "Cancelled with its group.")
 
 
 def cancel_group(ctx: Context, name: str) -> Cancellation:

@@ -6,6 +6,7 @@ A change is a function of a Tx. It may be called several times, so it does no I/
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from duebell.backends.codec import encode_row
@@ -46,6 +47,17 @@ def commit(
     `read_first` lets changes that need a read share one write with those that do not.
     """
     return _Ledger(ctx, changes, seen or {}).run(set(read_first))
+
+
+def rehearse(ctx: Context, changes: Sequence[Change[T]]) -> list[T | Exception]:
+    """What the changes would return or raise. Nothing is written."""
+
+    def without_edits(change: Change[T], tx: Tx) -> T:
+        result = change(tx)
+        tx.edits.clear()
+        return result
+
+    return commit(ctx, [partial(without_edits, change) for change in changes]).results
 
 
 def known(records: Iterable[Record]) -> Snapshot:

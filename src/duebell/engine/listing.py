@@ -16,7 +16,7 @@ from duebell.engine.ledger import read
 from duebell.engine.tx import Tx
 from duebell.model import bounds
 from duebell.model.errors import Unavailable
-from duebell.model.job import FINISHED, LANES, Job, State
+from duebell.model.job import FINISHED, LANES, Job, State, runs_of
 from duebell.model.record import WAKE_LANES, Lane, Record
 from duebell.model.requests import JobQuery, PageQuery
 from duebell.model.time import to_instant
@@ -57,7 +57,7 @@ def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:
         )
 
     if query.schedule_id is not None:
-        index, ranges = Index.OWNER, [Range(f"runs:{query.schedule_id}")]
+        index, ranges = Index.OWNER, [Range(runs_of(query.schedule_id))]
     elif query.group is not None:
         index, ranges = Index.GROUP, [Range(query.group)]
     else:
@@ -67,7 +67,7 @@ def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:
             Range(lane) if lane in WAKE_LANES else Range(lane, since, until)
             for lane in _lanes(query.state)
         ]
-    upcoming = query.state is not None and query.state not in FINISHED
+    upcoming = query.state not in (None, *FINISHED) and query.schedule_id is None
     descending = query.order == "desc" if query.order else not upcoming
     return list_records(ctx, Job, index, ranges, query, matches, descending=descending)
 
@@ -86,8 +86,10 @@ def list_records(
     matches: Callable[[R], bool] = lambda record: True,
     *,
     descending: bool = False,
-    start: Entry | None = None,
+    window: tuple[Entry | None, Entry | None] = (None, None),
 ) -> Page[R]:
+    """`window` bounds an ascending list more finely than by time."""
+    start, stop = window
     items: dict[str, R] = {}
     position = read_cursor(query.cursor) or start
     size = rows_read = 0
@@ -95,6 +97,7 @@ def list_records(
     step = query.limit + 1
     while rows_read < bounds.ROWS_READ_PER_LIST:
         entries = ctx.store.page(index, ranges, limit=step, after=position, descending=descending)
+        entries = [entry for entry in entries if stop is None or entry < stop]
         rows = ctx.store.get_many([entry.key for entry in entries])
         for entry in entries:
             row = rows.get(entry.key)

@@ -8,13 +8,17 @@ from duebell.backends.store import Entry, Index, Range
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
 from duebell.engine.filing import file_job
+from duebell.engine.schedules.filing import RESCUE_AFTER
+from duebell.engine.schedules.report import recheck_turn
 from duebell.engine.settle import apply
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
-from duebell.model.job import Job, State
-from duebell.model.record import Lane, Message
+from duebell.model.job import Hold, Job, State
+from duebell.model.record import Lane, Message, Record
+from duebell.model.schedule import Schedule
 
 _PAGE = 1000
+_PUBLISHED: dict[str, type[Record]] = {Job.kind: Job, Schedule.kind: Schedule}
 
 
 def wake_job(id: str, tx: Tx) -> Job | None:
@@ -34,6 +38,8 @@ def _rescue(job: Job, tx: Tx) -> Job:
         if job.lease.until > tx.now:
             return replace(job, wake_at=job.lease.until)
         return lifecycle.lose_lease(job, job.lease, tx.now)
+    if job.hold is Hold.EARLIER_RUN:
+        return recheck_turn(tx, job)
     if job.state is State.QUEUED:
         return lifecycle.expired(job, tx.now) or lifecycle.dispatch(job, tx.now)
     # It has ended and is not settled. Filing it moves its wake time and has it settled.
@@ -43,15 +49,17 @@ def _rescue(job: Job, tx: Tx) -> Job:
 def recover(ctx: Context) -> None:
     """After a restart of the only process: every message is gone and every attempt has stopped."""
     position: Entry | None = None
-    while entries := ctx.store.page(Index.LANE, [Range(Lane.ACTIVE)], limit=_PAGE, after=position):
-        results = apply(ctx, [partial(_recover_job, id_of(entry)) for entry in entries])
+    horizon = ctx.clock.now() + ctx.lookahead + RESCUE_AFTER
+    published = [Range(Lane.ACTIVE), Range(Lane.SCHEDULES, 0, horizon)]
+    while entries := ctx.store.page(Index.LANE, published, limit=_PAGE, after=position):
+        results = apply(ctx, [partial(_recover_row, entry) for entry in entries])
         ctx.queue.publish([m for m in results if isinstance(m, Message)], ctx.clock.now())
         position = entries[-1]
 
 
-def _recover_job(id: str, tx: Tx) -> Message | None:
-    job = tx.get(Job, id)
-    if job is not None and job.lease is not None:
-        file_job(tx, lifecycle.lose_lease(job, job.lease, tx.now))
+def _recover_row(entry: Entry, tx: Tx) -> Message | None:
+    record = tx.get(_PUBLISHED[entry.key.partition("#")[0]], id_of(entry))
+    if isinstance(record, Job) and record.lease is not None:
+        file_job(tx, lifecycle.lose_lease(record, record.lease, tx.now))
         return None
-    return None if job is None else job.message()
+    return None if record is None else record.message()

@@ -11,6 +11,7 @@ from duebell.engine import payloads
 from duebell.engine.context import Context
 from duebell.engine.filing import file_job
 from duebell.engine.ledger import Change, commit, known, read, unwrap
+from duebell.engine.schedules.report import report_end
 from duebell.engine.tx import Snapshot, Tx
 from duebell.model import jsontext
 from duebell.model.errors import Unavailable
@@ -19,6 +20,8 @@ from duebell.model.record import DEAD_LETTER_QUEUE, Record
 from duebell.model.views import dead_letter_view
 
 T = TypeVar("T")
+
+_DUTIES = {Duty.TELL_SCHEDULE: report_end}
 
 log = logging.getLogger("duebell")
 
@@ -68,7 +71,10 @@ def _discharge(owing: Job, tx: Tx) -> None:
     job = tx.get(Job, owing.id)
     if job is None or job.ticket != owing.ticket or job.owed[:1] != owing.owed[:1]:
         return
-    file_job(tx, replace(job, owed=job.owed[1:]))
+    done = file_job(tx, replace(job, owed=job.owed[1:]))
+    if follow_up := _DUTIES.get(job.owed[0]):
+        # In the same write, so that it happens exactly once.
+        follow_up(tx, done)
 
 
 def require_settled(job: Job) -> None:

@@ -4,8 +4,8 @@ from enum import Enum, auto
 
 from duebell.engine import payloads
 from duebell.engine.consumer import Consumer, Work
+from duebell.engine.epochs import cancel_with_group, group_cancelled
 from duebell.engine.filing import file_job
-from duebell.engine.groups import cancel_with_group, group_cancelled
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.job import Job, Lease, Reason, State

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from duebell.engine.context import Context
+from duebell.engine.epochs import group_epoch
 from duebell.engine.filing import file_job
-from duebell.engine.groups import group_epoch
 from duebell.engine.payloads import Stash
 from duebell.engine.settle import apply, apply_one, require_settled, settle_first
 from duebell.engine.specs import build_spec
@@ -18,6 +18,7 @@ from duebell.model import lifecycle
 from duebell.model.errors import Conflict, DuebellError
 from duebell.model.job import Job, State
 from duebell.model.requests import JobRequest
+from duebell.model.time import Instant
 
 
 class Submitted(NamedTuple):
@@ -50,14 +51,18 @@ def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = No
     return apply_one(ctx, partial(_replace, draft))
 
 
+def new_id(now: Instant, nonce: str) -> str:
+    # Sorts by creation, so jobs due at one instant are swept in that order.
+    return f"{now // 1000:011x}{nonce}"
+
+
 def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> Job:
     now = ctx.clock.now()
     due = request.due(now)
     stash = Stash(ctx, due)
     spec = build_spec(ctx, request, stash)
     stash.write()
-    # Made-up ids sort by creation, so jobs due at one instant are swept in that order.
-    job = lifecycle.create(id or f"{now // 1000:011x}{nonce}", spec, due, nonce, now)
+    job = lifecycle.create(id or new_id(now, nonce), spec, due, nonce, now)
     return replace(
         job,
         fingerprint=None if id is None else request.fingerprint(),

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -11,12 +12,14 @@ from duebell.engine import groups
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.rescue import wake_job
+from duebell.engine.schedules.filing import wake_schedule
 from duebell.engine.settle import apply
 from duebell.engine.tx import Tx
 from duebell.model.errors import NewerFormat, Unavailable, Unreadable
 from duebell.model.group import Group
 from duebell.model.job import Job
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
+from duebell.model.schedule import Schedule
 
 log = logging.getLogger("duebell")
 
@@ -27,8 +30,14 @@ _PAGE = 250
 _PAGES_PER_TICK = 16
 _PAGES_PER_MESSAGE = 8
 
+# Schedules go first, so that a flood of jobs cannot make them miss a time.
+_PARTS: dict[str, list[Lane]] = {
+    "schedules": [Lane.SCHEDULES],
+    "jobs": [Lane.SCHEDULED, *(lane for lane in WAKE_LANES if lane is not Lane.SCHEDULES)],
+}
 _WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
     Job.kind: wake_job,
+    Schedule.kind: wake_schedule,
     Group.kind: groups.wake_group,
 }
 
@@ -36,9 +45,9 @@ _WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
 def tick(ctx: Context) -> None:
     shards = ctx.store.shards()
     failure = None
-    for shard in range(shards):
+    for part, shard in product(_PARTS, range(shards)):
         try:
-            _sweep(ctx, shard, None, pages=max(_PAGES_PER_TICK // shards, 1))
+            _sweep(ctx, part, shard, None, pages=max(_PAGES_PER_TICK // shards, 1))
         except Unavailable as error:
             failure = error
     if failure:
@@ -46,26 +55,26 @@ def tick(ctx: Context) -> None:
 
 
 def continue_shard(ctx: Context, message: Message) -> None:
-    shard, _, cursor = message.id.partition(":")
-    _sweep(ctx, int(shard), read_cursor(cursor), pages=_PAGES_PER_MESSAGE)
+    part, shard, cursor = message.id.split(":")
+    _sweep(ctx, part, int(shard), read_cursor(cursor), pages=_PAGES_PER_MESSAGE)
 
 
-def _sweep(ctx: Context, shard: int, after: Entry | None, pages: int) -> None:
+def _sweep(ctx: Context, part: str, shard: int, after: Entry | None, pages: int) -> None:
     for _ in range(pages):
-        entries = ctx.store.page(Index.LANE, _due(ctx), limit=_PAGE, after=after, shard=shard)
+        entries = ctx.store.page(Index.LANE, _due(ctx, part), limit=_PAGE, after=after, shard=shard)
         taken_by_others = _wake(ctx, entries)
         # There is no leader: a sweeper that keeps coming second leaves the shard to the first.
         if len(entries) < _PAGE or taken_by_others > _PAGE // 2:
             return
         after = entries[-1]
     now = ctx.clock.now()
-    rest = f"{shard}:{write_cursor(after) if after else ''}"
+    rest = f"{part}:{shard}:{write_cursor(after) if after else ''}"
     ctx.queue.publish([Message(CONTROL_QUEUE, SHARD, rest, ticket=0, due=now)], now)
 
 
-def _due(ctx: Context) -> list[Range]:
+def _due(ctx: Context, part: str) -> list[Range]:
     now = ctx.clock.now()
-    return [Range(Lane.SCHEDULED, 0, now + ctx.lookahead), *(Range(x, 0, now) for x in WAKE_LANES)]
+    return [Range(x, 0, now + (ctx.lookahead if x is Lane.SCHEDULED else 0)) for x in _PARTS[part]]
 
 
 def _wake(ctx: Context, entries: Sequence[Entry]) -> int:

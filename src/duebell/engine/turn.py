@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from duebell.engine.consumer import Consumer, Work
 from duebell.engine.context import Context
+from duebell.engine.epochs import group_cancelled
 from duebell.engine.finish import finish
-from duebell.engine.groups import group_cancelled
 from duebell.engine.ledger import Change, commit, known
 from duebell.engine.start import Skip, start
 from duebell.model.errors import NewerFormat, Unreadable

@@ -36,27 +36,31 @@ class RetryInfo(Answer):
     max_backoff: float | None
 
 
-class JobInfo(Answer):
+class JobTerms(Answer):
+    task: str | None
+    queue: str
+    group: str | None
+    payload: Any
+    payload_omitted: bool
+    retry: RetryInfo | None
+    timeout: float | None
+    expires_after: float | None
+
+
+class JobInfo(JobTerms):
     """A job. Durations are in seconds."""
 
     id: str
     state: State
     reason: str | None
     detail: str
-    task: str | None
-    queue: str
-    group: str | None
-    payload: Any
-    payload_omitted: bool
     scheduled_for: datetime
     run_at: datetime
     created_at: datetime
     finished_at: datetime | None
-    retry: RetryInfo | None
-    timeout: float | None
-    expires_after: float | None
     idempotency_key: str
     schedule_id: str | None
+    note: str | None
     cancel_requested: bool
     dispatches: int
     attempt: int

@@ -154,6 +154,14 @@ def resolve(field: str, moment: datetime, timezone: str | None) -> Instant:
         raise refuse(field, str(error)) from None
 
 
+def require_zone(field: str, moment: datetime, timezone: str | None) -> Instant:
+    """For a time whose zone is known only after validation."""
+    try:
+        return in_zone(moment, timezone)
+    except ValueError as error:
+        raise Invalid(f"{field}: {error}") from None
+
+
 def refusal(problems: Iterable[Mapping[str, Any]]) -> DuebellError:
     """One error that names each field and its cause."""
     shown = list(problems)[:_PROBLEMS_SHOWN]

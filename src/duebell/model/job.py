@@ -49,12 +49,26 @@ class Reason(StrEnum):
     PAYLOAD_LOST = "payload_lost"
     CANCELLED = "cancelled"
     GROUP_CANCELLED = "group_cancelled"
+    REPLACED = "replaced"
+    SCHEDULE_DELETED = "schedule_deleted"
+
+
+class Hold(StrEnum):
+    """What a waiting job waits for."""
+
+    EARLIER_RUN = "earlier_run"
 
 
 class Duty(StrEnum):
     """Something that still has to follow from a change to a job."""
 
+    TELL_SCHEDULE = "tell_schedule"
     DEAD_LETTER = "dead_letter"
+
+
+class Origin(Struct, frozen=True):
+    schedule_id: str
+    timezone: str
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
@@ -85,6 +99,8 @@ class Job(Record, frozen=True, kw_only=True):
     fingerprint: str | None = None
     """Of the request, to recognise it when it is sent again."""
     created_at: Instant
+    origin: Origin | None = None
+    note: str | None = None
     group_epoch: int = 0
     blobs_until: Instant = 0
 
@@ -96,6 +112,7 @@ class Job(Record, frozen=True, kw_only=True):
     ticket: int
     dispatches: int = 0
     wake_at: Instant | None = None
+    hold: Hold | None = None
 
     attempt: int = 0
     attempts: tuple[Attempt, ...] = ()
@@ -117,7 +134,12 @@ class Job(Record, frozen=True, kw_only=True):
 
     @property
     def idempotency_key(self) -> str:
-        return f"{self.id}~{self.nonce}"
+        # A derived id already names one piece of work, however often its row is made.
+        return self.id if "~" in self.id else f"{self.id}~{self.nonce}"
+
+    @property
+    def schedule_id(self) -> str | None:
+        return self.origin.schedule_id if self.origin else None
 
     @property
     def error(self) -> str | None:
@@ -134,6 +156,7 @@ class Job(Record, frozen=True, kw_only=True):
         return Places(
             lane=(lane, self.listed_at if self.wake_at is None else self.wake_at),
             group=None if group is None else (group, self.created_at),
+            owner=(runs_of(self.origin.schedule_id), self.scheduled_for) if self.origin else None,
         )
 
     def message(self) -> Message | None:
@@ -141,6 +164,11 @@ class Job(Record, frozen=True, kw_only=True):
             return None
         route = self.spec.route
         return Message(route, self.kind, self.id, self.ticket, self.run_at, self.dispatches)
+
+
+def runs_of(schedule_id: str) -> str:
+    """The partition of the owner index that lists a schedule's runs."""
+    return f"runs:{schedule_id}"
 
 
 # Queued and running share a lane, so that starting a job writes nothing to the index.

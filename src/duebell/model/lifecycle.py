@@ -5,14 +5,16 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from duebell.model import bounds
-from duebell.model.job import Attempt, Job, Lease, Outcome, Reason, State
+from duebell.model.job import Attempt, Hold, Job, Lease, Outcome, Reason, State
 from duebell.model.report import Report
 from duebell.model.spec import JobSpec, RetryPolicy
 from duebell.model.text import clip, quoted
-from duebell.model.time import MINUTE, SECOND, Duration, Instant, format_duration, format_time
+from duebell.model.time import HOUR, MINUTE, SECOND, Duration, Instant, format_duration, format_time
 
 FIRST_RESCUE = 30 * SECOND
 SLOWEST_RESCUE = 30 * MINUTE
+# What a job waits for lets it go. This second look is only a safety net.
+RECHECK_HOLD = HOUR
 
 
 def create(id: str, spec: JobSpec, due: Instant, nonce: str, now: Instant) -> Job:
@@ -40,11 +42,24 @@ def wait_until(job: Job, due: Instant) -> Job:
         dispatches=0,
         wake_at=None,
         lease=None,
+        hold=None,
     )
 
 
 def move(job: Job, due: Instant) -> Job:
-    return replace(wait_until(job, due), scheduled_for=due, start_by=_start_by(job.spec, due))
+    moved = replace(job, run_at=due) if job.hold else wait_until(job, due)
+    # A run stays the run of its intended time.
+    scheduled_for = job.scheduled_for if job.origin else due
+    return replace(moved, scheduled_for=scheduled_for, start_by=_start_by(job.spec, due))
+
+
+def hold(job: Job, why: Hold, now: Instant) -> Job:
+    wake_at = max(job.run_at, now) + RECHECK_HOLD
+    return replace(job, state=State.WAITING, hold=why, wake_at=wake_at, dispatches=0)
+
+
+def release(job: Job, now: Instant) -> Job:
+    return wait_until(job, max(job.run_at, now))
 
 
 def dispatch(job: Job, now: Instant) -> Job:
@@ -197,7 +212,14 @@ def _cancelled_while_running(job: Job, now: Instant) -> Job:
 
 def _end(job: Job, state: State, now: Instant, reason: Reason | None, detail: str | None) -> Job:
     return replace(
-        job, state=state, finished_at=now, reason=reason, detail=detail, lease=None, wake_at=None
+        job,
+        state=state,
+        finished_at=now,
+        reason=reason,
+        detail=detail,
+        lease=None,
+        hold=None,
+        wake_at=None,
     )
 
 

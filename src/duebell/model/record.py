@@ -20,6 +20,7 @@ class Lane(StrEnum):
     """A partition of the main index. Sweeps read the first group."""
 
     SCHEDULED = "scheduled"
+    SCHEDULES = "schedules"
     ACTIVE = "active"
     WAITING = "waiting"
     SETTLING = "settling"
@@ -32,7 +33,7 @@ class Lane(StrEnum):
     UNREADABLE = "unreadable"
 
 
-WAKE_LANES = (Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
+WAKE_LANES = (Lane.SCHEDULES, Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
 """Where a row's time is when a sweep must look at it again."""
 
 Place: TypeAlias = tuple[str, Instant]

@@ -51,6 +51,12 @@ class JobBody(Request):
             raise refuse("timeout", f"must be at most {format_duration(bounds.TIMEOUT)}")
         return self
 
+    def fingerprint(self) -> str:
+        """Equal for requests that ask for the same thing, however they spell it."""
+        terms = _as_asked(self)
+        terms.pop("id", None)
+        return blake2b(msgspec.json.encode(terms, order="sorted"), digest_size=8).hexdigest()
+
 
 class DueTime(Request):
     run_at: Moment | None = None
@@ -71,12 +77,6 @@ class DueTime(Request):
 
 class JobRequest(DueTime, JobBody):
     id: Id | None = None
-
-    def fingerprint(self) -> str:
-        """Equal for requests that ask for the same thing, however they spell it."""
-        terms = _as_asked(self)
-        terms.pop("id", None)
-        return blake2b(msgspec.json.encode(terms, order="sorted"), digest_size=8).hexdigest()
 
 
 def _as_asked(value: Any) -> Any:

@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 from msgspec import Raw
 
 from duebell.model.errors import DuebellError
-from duebell.model.job import Attempt, Job, Outcome, State
+from duebell.model.job import Attempt, Hold, Job, Outcome, State
 from duebell.model.spec import JobSpec
 from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
 
 View: TypeAlias = dict[str, Any]
+
+_HOLDS = {Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end."}
 
 
 def problem_view(error: DuebellError) -> View:
@@ -24,7 +26,7 @@ def job_view(job: Job, payload: Raw | None = None) -> View:
     return {
         "id": job.id,
         "state": job.state,
-        "reason": job.reason,
+        "reason": job.reason or job.hold,
         "detail": job.detail or _explain(job),
         **spec_view(job.spec, payload),
         "scheduled_for": to_datetime(job.scheduled_for),
@@ -32,7 +34,8 @@ def job_view(job: Job, payload: Raw | None = None) -> View:
         "created_at": to_datetime(job.created_at),
         "finished_at": time_view(job.finished_at),
         "idempotency_key": job.idempotency_key,
-        "schedule_id": None,
+        "schedule_id": job.schedule_id,
+        "note": job.note,
         "cancel_requested": job.cancel_requested,
         "dispatches": job.dispatches,
         "attempt": job.attempt,
@@ -69,7 +72,7 @@ def envelope_view(job: Job, payload: Raw) -> View:
         "task": job.spec.task,
         "payload": payload,
         "scheduled_for": to_datetime(job.scheduled_for),
-        "schedule_id": None,
+        "schedule_id": job.schedule_id,
         "idempotency_key": job.idempotency_key,
     }
 
@@ -111,6 +114,8 @@ def _explain(job: Job) -> str:
     last = job.attempts[-1].outcome if job.attempts else None
     if job.state is State.RUNNING:
         return f"Attempt {job.attempt} is running."
+    if job.hold:
+        return _HOLDS[job.hold]
     if job.finished:
         return "Handed to its queue." if last is Outcome.DELIVERED else "Succeeded."
     before = f" The last attempt ended as {last}." if last else ""

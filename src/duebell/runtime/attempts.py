@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from datetime import timedelta
+from datetime import UTC, timedelta
 from functools import partial
 
 from duebell.engine.consumer import Handlers, Work
@@ -13,7 +13,7 @@ from duebell.engine.turn import Ended
 from duebell.model.job import Outcome
 from duebell.model.report import Report
 from duebell.model.run import Run
-from duebell.model.time import SECOND, Instant, format_duration, to_datetime
+from duebell.model.time import SECOND, Instant, format_duration, load_zone, to_datetime
 from duebell.runtime.threads import AttemptThread
 
 _CANCEL_CHECK_EVERY = SECOND
@@ -72,7 +72,10 @@ class Attempts:
             job_id=job.id,
             task=job.spec.task or "",
             scheduled_for=scheduled_for,
-            local_time=scheduled_for,
+            local_time=scheduled_for.astimezone(
+                load_zone(job.origin.timezone) if job.origin else UTC
+            ),
+            schedule_id=job.schedule_id,
             attempt=job.attempt,
             idempotency_key=job.idempotency_key,
             read_time_left=lambda: timedelta(

@@ -4,12 +4,15 @@ import logging
 
 from duebell.model.job import Job, State
 from duebell.model.record import Record
+from duebell.model.schedule import Schedule, ScheduleState
 from duebell.model.text import printable
 
 log = logging.getLogger("duebell")
 
 
 def log_change(before: Record | None, after: Record) -> None:
+    if isinstance(before, Schedule) and isinstance(after, Schedule):
+        _log_schedule(before, after)
     if not isinstance(before, Job) or not isinstance(after, Job) or before.nonce != after.nonce:
         return
     if before.lease and not after.lease and len(after.attempts) == len(before.attempts):
@@ -17,6 +20,16 @@ def log_change(before: Record | None, after: Record) -> None:
     if after.state is State.DEAD and before.state is not State.DEAD:
         extra = _names(after) | {"reason": after.reason}
         log.error("%s %s is dead: %s", _task(after), after.id, after.reason, extra=extra)
+
+
+def _log_schedule(before: Schedule, after: Schedule) -> None:
+    extra = {"schedule_id": after.id}
+    if missed := after.missed - before.missed:
+        log.warning("Schedule %s missed %d of its times", after.id, missed, extra=extra)
+    if after.state is not before.state:
+        level = logging.ERROR if after.state is ScheduleState.BROKEN else logging.INFO
+        detail = printable(after.detail or "")
+        log.log(level, "Schedule %s is %s. %s", after.id, after.state, detail, extra=extra)
 
 
 def _log_attempt(before: Job, after: Job) -> None:

@@ -19,6 +19,7 @@ from duebell.model.errors import Conflict, Unavailable
 from duebell.model.record import CONTROL_QUEUE
 from duebell.model.time import MINUTE, SECOND, Duration
 from duebell.runtime.clock import SystemClock
+from duebell.runtime.declared import sync_declared
 from duebell.runtime.dispatcher import LONGEST_WAIT, Dispatcher, Pool
 from duebell.runtime.events import log_change
 from duebell.runtime.submitter import DirectSubmitter
@@ -44,7 +45,7 @@ def open_context(path: Path) -> Iterator[Context]:
 
 @contextmanager
 def run_scheduler(
-    path: Path, app: App, slots: Mapping[str, int], grace: Duration
+    path: Path, app: App, slots: Mapping[str, int], grace: Duration, owner: str | None
 ) -> Iterator[Context]:
     """`slots` is each queue's concurrency. On the way out, attempts get `grace` to end."""
     with ExitStack() as stack:
@@ -53,6 +54,8 @@ def run_scheduler(
         inbox = MemoryQueue()
         ctx = _context(store, inbox, slots)
         stack.enter_context(bind(DirectSubmitter(ctx)))
+        if owner is not None:
+            sync_declared(ctx, owner, app.schedules)
         rescue.recover(ctx)
         consumer = Consumer(
             handlers=AppHandlers(app), default_timeout=_DEFAULT_TIMEOUT, max_timeout=bounds.TIMEOUT

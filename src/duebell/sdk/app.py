@@ -3,17 +3,19 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, Unpack
 
 from duebell.model import bounds
 from duebell.model.run import Run
 from duebell.model.spec import DEFAULT_QUEUE, TaskTerms
 from duebell.model.time import DurationLike, parse_duration
+from duebell.sdk.declared import ScheduleOptions, declare
 from duebell.sdk.retry import Retry
 from duebell.sdk.task import Task
 
 P = TypeVar("P")
 R = TypeVar("R")
+AnyTask = TypeVar("AnyTask", bound=Task[Any, Any])
 Wrapper = TypeVar("Wrapper", bound=Callable[[Run], Iterator[Any]])
 
 
@@ -22,7 +24,10 @@ class TaskDecorator(Protocol):
 
 
 class App:
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
+        """`name` owns the app's schedules. It defaults to the name of the app's module."""
+        self.name = name
+        self.schedules: list[dict[str, object]] = []
         self.tasks: dict[str, Task[Any, Any]] = {}
         """By name, and by each alias."""
         self.fallback_task: Task[Any, Any] | None = None
@@ -51,6 +56,30 @@ class App:
             return task
 
         return register
+
+    def cron(
+        self,
+        cron: str | None = None,
+        *,
+        id: str | None = None,
+        payload: object = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> Callable[[AnyTask], AnyTask]:
+        """Run a task on a schedule. Goes above @app.task; `id` defaults to the task's name."""
+
+        def register(task: AnyTask) -> AnyTask:
+            if not isinstance(task, Task):
+                raise TypeError("@app.cron goes above @app.task")
+            schedule = declare(task, id or task.name, cron, payload, options)
+            if any(other["id"] == schedule["id"] for other in self.schedules):
+                raise ValueError(f"schedule {schedule['id']}: declared twice; give each its own id")
+            self.schedules.append(schedule)
+            return task
+
+        return register
+
+    def owner(self, default_name: str) -> str:
+        return f"app:{self.name or default_name}"
 
     def fallback(self, handler: Callable[[P, Run], R]) -> Callable[[P, Run], R]:
         """Take every task that has no handler of its own. `run.task` says which it is."""

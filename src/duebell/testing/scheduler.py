@@ -12,7 +12,9 @@ from duebell.engine.context import Context
 from duebell.model import jsontext
 from duebell.model.record import WAKE_LANES, Lane
 from duebell.model.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
+from duebell.runtime.declared import sync_declared
 from duebell.runtime.http import gateway_event
+from duebell.sdk.app import App
 from duebell.sdk.client import Client
 from duebell.sdk.transport import Transport
 from duebell.testing.clock import FakeClock
@@ -73,6 +75,10 @@ class FakeScheduler(ABC):
             gateway_event(method, unquote(parts.path), parts.query, given, body)
         )
         return HttpAnswer(answer["statusCode"], answer["headers"], answer["body"])
+
+    def sync(self, app: App) -> None:
+        """Store the app's declared schedules, as a deploy does."""
+        sync_declared(self.ctx, app.owner("test"), app.schedules)
 
     @abstractmethod
     def tick(self) -> None:

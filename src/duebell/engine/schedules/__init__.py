@@ -1,0 +1,1 @@
+"""Schedules: rows with a cursor, which make ordinary jobs."""

@@ -1,0 +1,82 @@
+"""Create the runs of past times. A time that has a run gets no other, so repeating is safe."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.ledger import read
+from duebell.engine.schedules import runs
+from duebell.engine.schedules.filing import file_schedule, load_timetable
+from duebell.engine.settle import apply_one
+from duebell.engine.tx import Tx
+from duebell.model import bounds
+from duebell.model.errors import Conflict, Invalid
+from duebell.model.fields import require_zone
+from duebell.model.job import Job
+from duebell.model.schedule import Schedule
+from duebell.model.schedule_requests import BackfillRequest
+from duebell.model.time import Instant, format_time
+
+
+class Backfilled(NamedTuple):
+    id: str
+    time: Instant
+    existed: bool
+
+
+def backfill(ctx: Context, id: str, request: BackfillRequest) -> list[Backfilled]:
+    schedule = read(ctx, lambda tx: tx.require(Schedule, id))
+    times = _past_times(ctx, schedule, request)
+    found = read(ctx, lambda tx: tx.get_all(Job, map(schedule.run_id, times)))
+    wanted = [time for time, run in zip(times, found, strict=True) if run is None]
+    if not request.dry_run:
+        _check_room(schedule, len(wanted))
+        for start in range(0, len(wanted), runs.RUNS_PER_WRITE):
+            apply_one(ctx, partial(_create, id, wanted[start : start + runs.RUNS_PER_WRITE]))
+    return [Backfilled(schedule.run_id(time), time, time not in wanted) for time in times]
+
+
+def _past_times(ctx: Context, schedule: Schedule, request: BackfillRequest) -> list[Instant]:
+    now = ctx.clock.now()
+    start = require_zone("start", request.start, schedule.timezone)
+    end = require_zone("end", request.end, schedule.timezone)
+    if end < start:
+        raise Invalid("end: is before start")
+    if start > now:
+        raise Invalid("start: is in the future, and only past times can be backfilled")
+    # A backfill usually reaches back before the schedule began.
+    timing = replace(schedule.definition.timing, start_at=None)
+    times = load_timetable(timing, schedule.anchor).latest(
+        start - 1, min(end, now), bounds.CATCH_UP + 1
+    )
+    if len(times) > bounds.CATCH_UP:
+        raise Invalid(f"end: the range holds more than {bounds.CATCH_UP} times; take it in parts")
+    if times and times[0] < now - ctx.retention and not request.force:
+        raise Invalid(
+            f"start: history goes back to {format_time(now - ctx.retention)}, so earlier times "
+            "may have run already; set force to run them anyway"
+        )
+    return times
+
+
+def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
+    schedule = runs.advance_line(tx, tx.require(Schedule, id))
+    _check_room(schedule, len(times))
+    ids = [schedule.run_id(time) for time in times]
+    for time, run_id, existing in zip(times, ids, tx.get_all(Job, ids), strict=True):
+        if existing is None:
+            # It is late by design, and may wait long for its turn, so it does not expire.
+            run = replace(runs.draft_run(tx, schedule, run_id, time, tx.now), start_by=None)
+            schedule = runs.add_run(tx, schedule, run)
+    file_schedule(tx, schedule)
+
+
+def _check_room(schedule: Schedule, more: int) -> None:
+    if len(schedule.line) + more > bounds.RUNS_IN_LINE:
+        raise Conflict(
+            f"id: {len(schedule.line)} runs of this schedule are waiting, and "
+            f"{bounds.RUNS_IN_LINE} is the most; let them finish first"
+        )

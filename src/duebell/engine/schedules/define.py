@@ -1,0 +1,176 @@
+"""Create, edit and delete schedules."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.filing import file_job
+from duebell.engine.payloads import Stash
+from duebell.engine.schedules import operate
+from duebell.engine.schedules.filing import file_schedule, load_timetable
+from duebell.engine.schedules.fire import account_fully
+from duebell.engine.schedules.report import cancel_orphan
+from duebell.engine.settle import apply, apply_one
+from duebell.engine.specs import build_spec
+from duebell.engine.tx import Tx
+from duebell.model import schedule_rules as rules
+from duebell.model.errors import Conflict, DuebellError
+from duebell.model.job import Hold, Job
+from duebell.model.schedule import Definition, PausedBy, Schedule, ScheduleState
+from duebell.model.schedule_requests import NamedSchedule, SchedulePatch
+from duebell.model.spec import JobSpec
+from duebell.model.time import SECOND, Instant
+
+
+class Defined(NamedTuple):
+    before: Schedule | None
+    after: Schedule
+
+
+class Draft:
+    """A request, checked as far as it can be without the stored schedule."""
+
+    def __init__(self, ctx: Context, id: str, request: SchedulePatch, owner: str | None) -> None:
+        self.id = id
+        self.request = request
+        self.owner = owner
+        self.stash = Stash(ctx, ctx.clock.now())
+        self.spec = build_spec(ctx, request.job, self.stash, "job.") if request.job else None
+
+    def put(self, tx: Tx) -> Defined:
+        before = tx.get(Schedule, self.id)
+        return self._define(tx, before, self.request.definition(Definition()))
+
+    def patch(self, tx: Tx) -> Defined:
+        before = tx.require(Schedule, self.id)
+        return self._define(tx, before, self.request.definition(before.definition))
+
+    def _define(self, tx: Tx, before: Schedule | None, definition: Definition) -> Defined:
+        if self.owner is None:
+            # Through the API, `paused` is an operator's order and no part of the definition.
+            definition = replace(definition, paused=False)
+        if before is None:
+            assert self.spec is not None, "a new schedule's request has a job"
+            schedule = _create(tx, self.id, definition, self.spec, self.owner)
+        else:
+            require_owner(before, self.owner)
+            schedule = _edit(tx, before, definition, self.spec)
+        schedule = self._apply_pause(tx, before, schedule)
+        if before is not None and schedule == before:
+            return Defined(before, before)
+        return Defined(before, file_schedule(tx, schedule))
+
+    def _apply_pause(self, tx: Tx, before: Schedule | None, schedule: Schedule) -> Schedule:
+        if self.owner is None:
+            if self.request.paused is None:
+                return schedule
+            return (operate.pause if self.request.paused else operate.resume)(tx, schedule)
+        declared = schedule.definition.paused
+        if declared == (before is not None and before.definition.paused):
+            return schedule
+        if declared and schedule.state is not ScheduleState.PAUSED:
+            return rules.pause(schedule, PausedBy.OWNER, f"Paused by {self.owner}.")
+        # An owner lifts only its own pause.
+        lifted = not declared and schedule.paused_by is PausedBy.OWNER
+        return operate.resume(tx, schedule) if lifted else schedule
+
+
+def put_many(ctx: Context, requests: Sequence[NamedSchedule]) -> list[Defined | Exception]:
+    drafts: dict[int, Draft] = {}
+    results: dict[int, Defined | Exception] = {}
+    for position, request in enumerate(requests):
+        try:
+            drafts[position] = prepare(ctx, request.id, request)
+        except DuebellError as error:
+            results[position] = error
+    results.update(zip(drafts, apply(ctx, [draft.put for draft in drafts.values()]), strict=True))
+    return [results[position] for position in range(len(requests))]
+
+
+def prepare(ctx: Context, id: str, request: SchedulePatch) -> Draft:
+    draft = Draft(ctx, id, request, owner=None)
+    draft.stash.write()
+    return draft
+
+
+def delete(ctx: Context, id: str, owner: str | None = None) -> Schedule:
+    def change(tx: Tx) -> Schedule:
+        schedule = tx.require(Schedule, id)
+        require_owner(schedule, owner)
+        tx.delete(schedule)
+        return schedule
+
+    schedule = apply_one(ctx, change)
+    # Any that this misses find out for themselves when they wake.
+    apply(ctx, [partial(_cancel_waiting, schedule.run_id(time)) for time in schedule.line])
+    return schedule
+
+
+def require_owner(schedule: Schedule, owner: str | None) -> None:
+    if schedule.owner == owner:
+        return
+    if schedule.owner is None:
+        raise Conflict(
+            f"id: schedule {schedule.id} was made through the API; delete it there first, "
+            "or choose another id"
+        )
+    raise Conflict(
+        f"id: schedule {schedule.id} belongs to {schedule.owner}, so change it there; "
+        "it can still be paused and triggered"
+    )
+
+
+def _create(tx: Tx, id: str, definition: Definition, spec: JobSpec, owner: str | None) -> Schedule:
+    schedule = Schedule(
+        id=id,
+        definition=definition,
+        spec=spec,
+        owner=owner,
+        description="",
+        timezone="",
+        anchor=0,
+        created_at=tx.now,
+        updated_at=tx.now,
+        # No message for an earlier schedule with this id will match.
+        ticket=tx.ctx.token() >> 5,
+    )
+    return _retime(schedule, definition, tx.now, restart=True)
+
+
+def _edit(tx: Tx, schedule: Schedule, definition: Definition, spec: JobSpec | None) -> Schedule:
+    old = schedule.definition
+    if definition == old:
+        return schedule
+    schedule = account_fully(tx, schedule)
+    if spec is not None and definition.job != old.job:
+        # Zero has filing check the expiry of the new blobs.
+        schedule = replace(schedule, spec=spec, blobs_until=0)
+    was, new = old.timing, definition.timing
+    restart = (was.cron, was.every, was.start_at) != (new.cron, new.every, new.start_at)
+    return _retime(replace(schedule, updated_at=tx.now), definition, tx.now, restart)
+
+
+def _retime(schedule: Schedule, definition: Definition, now: Instant, restart: bool) -> Schedule:
+    """With everything up to now accounted for, unchanged timing gives the same cursor."""
+    anchor = definition.timing.start_at
+    if anchor is None:
+        anchor = now - now % SECOND if restart else schedule.anchor
+    times = load_timetable(definition.timing, anchor)
+    schedule = replace(
+        schedule,
+        definition=definition,
+        anchor=anchor,
+        description=times.description,
+        timezone=times.timezone,
+    )
+    # Another machine's clock may have been ahead, and no time may be dealt with twice.
+    return rules.move_cursor(schedule, times.next_after(max(now, schedule.catch_up_to)))
+
+
+def _cancel_waiting(id: str, tx: Tx) -> None:
+    run = tx.get(Job, id)
+    if run is not None and run.hold is Hold.EARLIER_RUN:
+        file_job(tx, cancel_orphan(tx, run))

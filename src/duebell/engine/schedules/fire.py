@@ -1,0 +1,117 @@
+"""Turn a schedule's due times into runs or gaps, in the write that moves its cursor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from duebell.engine.schedules import runs
+from duebell.engine.schedules.filing import file_schedule, timetable_of
+from duebell.engine.tx import Tx
+from duebell.model import bounds
+from duebell.model import schedule_rules as rules
+from duebell.model.errors import Invalid
+from duebell.model.job import Job
+from duebell.model.record import Message
+from duebell.model.schedule import Gap, GapReason, Schedule, ScheduleState
+from duebell.model.time import Instant
+
+if TYPE_CHECKING:
+    from duebell.timing.timetable import Timetable
+
+
+def fire(message: Message, tx: Tx) -> Schedule | None:
+    schedule = tx.get(Schedule, message.id)
+    if schedule is None or schedule.ticket != message.ticket:
+        return None
+    if schedule.state is not ScheduleState.ACTIVE:
+        return None
+    return file_schedule(tx, account(tx, schedule))
+
+
+def account(tx: Tx, schedule: Schedule) -> Schedule:
+    """Deal with the times that are due. A long catch-up leaves the cursor in the past."""
+    if schedule.cursor is None or schedule.cursor > tx.now:
+        return schedule
+    paused = schedule.state is ScheduleState.PAUSED
+    try:
+        times = timetable_of(schedule)
+    except Invalid as error:
+        return schedule if paused else rules.mark_broken(schedule, error.detail)
+    if paused:
+        return pass_over(schedule, times, tx.now, GapReason.PAUSED)
+    if schedule.cursor > schedule.catch_up_to:
+        schedule = _apply_misfire(schedule, times, tx.now)
+        schedule = _apply_overlap(tx, schedule, times)
+    return _create_runs(tx, schedule, times)
+
+
+def account_fully(tx: Tx, schedule: Schedule) -> Schedule:
+    """Before the terms change: what one write cannot catch up on is missed."""
+    schedule = account(tx, schedule)
+    if schedule.state is not ScheduleState.ACTIVE or (schedule.cursor or tx.now + 1) > tx.now:
+        return schedule
+    return pass_over(schedule, timetable_of(schedule), tx.now, GapReason.MISSED)
+
+
+def pass_over(schedule: Schedule, times: Timetable, until: Instant, reason: GapReason) -> Schedule:
+    """Record the times up to `until` as one gap, however many they are."""
+    first = schedule.cursor
+    if first is None or first > until:
+        return schedule
+    [last] = times.latest(first, until, 1) or [first]
+    previous = schedule.gaps[-1].last if schedule.gaps else None
+    follows = previous is not None and times.next_after(previous) == first
+    gap = Gap(reason, first, last, 1 + times.count(first, until))
+    schedule = rules.add_gap(schedule, gap, previous if follows else None)
+    return rules.move_cursor(schedule, times.next_after(until))
+
+
+def _apply_misfire(schedule: Schedule, times: Timetable, now: Instant) -> Schedule:
+    definition, first = schedule.definition, schedule.cursor or now
+    on_time_from = now - definition.misfire_grace
+    late = first < on_time_from
+    if late and definition.misfire == "skip":
+        schedule = pass_over(schedule, times, on_time_from - 1, GapReason.MISSED)
+    if (second := times.next_after(first)) is None or second > now:
+        return schedule
+    most = 1 if late and definition.misfire == "latest" else bounds.CATCH_UP
+    most = max(min(most, bounds.RUNS_IN_LINE - len(schedule.line)), 1)
+    oldest_kept = times.latest(first - 1, now, most)[0]
+    return pass_over(schedule, times, oldest_kept - 1, GapReason.MISSED)
+
+
+def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
+    """Times that fall due together did not overlap each other, so they run one after another."""
+    policy, first = schedule.definition.overlap, schedule.cursor
+    if first is None or first > tx.now:
+        return schedule
+    tx.prefetch(map(Job.key_of, (schedule.run_id(first), *schedule.active)))
+    schedule = runs.advance_line(tx, schedule)
+    if policy == "allow" or not runs.is_busy(schedule):
+        return replace(schedule, catch_up_to=tx.now)
+    if policy == "skip" or (policy == "buffer" and schedule.buffered is not None):
+        return pass_over(schedule, times, tx.now, GapReason.OVERLAP)
+    if policy == "replace":
+        schedule = runs.cancel_for_replacement(tx, schedule)
+    # Only one run may wait, and the latest is of most use.
+    [last] = times.latest(first - 1, tx.now, 1) or [first]
+    schedule = pass_over(schedule, times, last - 1, GapReason.OVERLAP)
+    return replace(schedule, catch_up_to=tx.now, buffered=last if runs.is_busy(schedule) else None)
+
+
+def _create_runs(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
+    left = rules.runs_left(schedule)
+    most = runs.RUNS_PER_WRITE if left is None else min(left, runs.RUNS_PER_WRITE)
+    due: list[Instant] = []
+    cursor = schedule.cursor
+    while cursor is not None and cursor <= schedule.catch_up_to and len(due) < most:
+        due.append(cursor)
+        cursor = times.next_after(cursor)
+    ids = [schedule.run_id(time) for time in due]
+    for time, id, existing in zip(due, ids, tx.get_all(Job, ids), strict=True):
+        if existing is None:
+            run = runs.draft_run(tx, schedule, id, time, time + runs.jitter_for(schedule, time))
+            schedule = runs.add_run(tx, schedule, run)
+    return rules.move_cursor(replace(schedule, runs=schedule.runs + len(due)), cursor)

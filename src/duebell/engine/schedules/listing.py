@@ -1,0 +1,52 @@
+"""Read schedules, and preview their times."""
+
+from msgspec import Raw
+
+from duebell.backends.store import Entry, Index, Range
+from duebell.engine import payloads
+from duebell.engine.context import Context
+from duebell.engine.ledger import read
+from duebell.engine.listing import Page, list_records
+from duebell.engine.schedules.filing import load_timetable
+from duebell.engine.tx import Tx
+from duebell.model.fields import require_zone
+from duebell.model.schedule import ALL_SCHEDULES, Schedule
+from duebell.model.schedule_requests import PreviewRequest, ScheduleQuery
+from duebell.model.time import Instant
+from duebell.model.timing import Timing
+
+
+def get_schedule(ctx: Context, id: str) -> tuple[Schedule, Raw | None]:
+    def query(tx: Tx) -> tuple[Schedule, Raw | None]:
+        schedule = tx.require(Schedule, id)
+        return schedule, payloads.load(tx, schedule.spec)
+
+    return read(ctx, query)
+
+
+def list_schedules(ctx: Context, query: ScheduleQuery) -> Page[Schedule]:
+    def matches(schedule: Schedule) -> bool:
+        return (
+            schedule.id.startswith(query.prefix or "")
+            and query.group in (None, schedule.definition.group)
+            and query.state in (None, schedule.state)
+            and query.owner in (None, schedule.owner)
+        )
+
+    # They are sorted by id, and no id has a character below " " or above "~".
+    prefix = Schedule.key_of(query.prefix or "")
+    start = Entry(0, prefix[:-1] + chr(ord(prefix[-1]) - 1) + "~") if query.prefix else None
+    window = (start, Entry(0, f"{prefix}~"))
+    return list_records(
+        ctx, Schedule, Index.OWNER, [Range(ALL_SCHEDULES)], query, matches, window=window
+    )
+
+
+def preview(now: Instant, request: PreviewRequest) -> tuple[list[Instant], str]:
+    timing = request.timing(Timing())
+    after = require_zone("after", request.after, request.timezone) if request.after else now
+    times = load_timetable(timing, after if timing.start_at is None else timing.start_at)
+    upcoming: list[Instant] = []
+    while len(upcoming) < request.count and (time := times.next_after(after)) is not None:
+        upcoming.append(after := time)
+    return upcoming, times.description

@@ -1,0 +1,77 @@
+"""Create a schedule's runs, and keep them from overlapping. There is no lock to get stuck."""
+
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from duebell.engine.epochs import group_epoch
+from duebell.engine.filing import file_job
+from duebell.engine.tx import Tx
+from duebell.model import lifecycle
+from duebell.model.job import Hold, Job, Origin, Reason
+from duebell.model.schedule import Schedule
+from duebell.model.time import Duration, Instant
+
+RUNS_PER_WRITE = 20
+
+
+def draft_run(tx: Tx, schedule: Schedule, id: str, time: Instant, due: Instant) -> Job:
+    return replace(
+        lifecycle.create(id, schedule.spec, due, tx.ctx.nonce(), tx.now),
+        scheduled_for=time,
+        origin=Origin(schedule.id, schedule.timezone),
+        blobs_until=schedule.blobs_until,
+        group_epoch=group_epoch(tx, schedule.spec.group),
+    )
+
+
+def jitter_for(schedule: Schedule, time: Instant) -> Duration:
+    return schedule.definition.jitter * crc32(schedule.run_id(time).encode()) >> 32
+
+
+def add_run(tx: Tx, schedule: Schedule, run: Job) -> Schedule:
+    """Let the run go if it may, or else put it in line."""
+    if schedule.definition.overlap == "allow":
+        file_job(tx, run)
+        return schedule
+    if not is_busy(schedule):
+        return replace(schedule, active=(file_job(tx, run).id,))
+    file_job(tx, lifecycle.hold(run, Hold.EARLIER_RUN, tx.now))
+    return replace(schedule, line=(*schedule.line, run.scheduled_for))
+
+
+def is_busy(schedule: Schedule) -> bool:
+    """True only after `advance_line`."""
+    return bool(schedule.active or schedule.line)
+
+
+def advance_line(tx: Tx, schedule: Schedule) -> Schedule:
+    """Forget the runs that have ended, and let the next one go if none is left."""
+    runs = tx.get_all(Job, schedule.active)
+    active = tuple(run.id for run in runs if run and unfinished(tx, run))
+    line = schedule.line
+    while line and not active:
+        tx.prefetch(Job.key_of(schedule.run_id(time)) for time in line[:RUNS_PER_WRITE])
+        run, line = tx.get(Job, schedule.run_id(line[0])), line[1:]
+        if run and run.hold is Hold.EARLIER_RUN:
+            active = (file_job(tx, lifecycle.release(run, tx.now)).id,)
+    buffered = schedule.buffered if schedule.buffered in line else None
+    return replace(schedule, active=active, line=line, buffered=buffered)
+
+
+def unfinished(tx: Tx, run: Job) -> list[Job]:
+    return [] if run.finished else [run]
+
+
+def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
+    """The active runs and the buffered one. A running attempt ends in its own time."""
+    ids = list(schedule.active)
+    if schedule.buffered is not None:
+        ids.append(schedule.run_id(schedule.buffered))
+    for run in filter(None, tx.get_all(Job, ids)):
+        for job in unfinished(tx, run):
+            if not job.finished:
+                detail = "Replaced by the schedule's next run."
+                file_job(tx, lifecycle.cancel(job, tx.now, Reason.REPLACED, detail))
+    line = tuple(time for time in schedule.line if time != schedule.buffered)
+    return advance_line(tx, replace(schedule, line=line))

@@ -1,0 +1,95 @@
+"""Make an owner's stored schedules match the ones that it declares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from duebell.backends.store import Index, Range
+from duebell.engine.context import Context
+from duebell.engine.cursors import id_of
+from duebell.engine.ledger import read, rehearse, unwrap
+from duebell.engine.schedules.define import Defined, Draft, delete
+from duebell.engine.settle import apply
+from duebell.model import bounds, jsontext
+from duebell.model.errors import Invalid, NotFound
+from duebell.model.schedule import Definition, Schedule, owned_by
+from duebell.model.schedule_requests import SyncRequest
+from duebell.model.schedule_views import definition_view
+from duebell.model.spec import JobSpec
+from duebell.model.views import View, spec_view
+
+
+def sync(ctx: Context, request: SyncRequest) -> View:
+    """Nothing is written unless every declaration is sound. Answers as SyncResult."""
+    drafts = _draft(ctx, request)
+    planned = rehearse(ctx, [draft.put for draft in drafts])
+    items = []
+    for position, result in enumerate(planned):
+        with _naming(position):
+            items.append(_item(unwrap(result)))
+    leftovers = _leftovers(ctx, request)
+    if not request.dry_run:
+        changed = [
+            d for d, item in zip(drafts, items, strict=True) if item["action"] != "unchanged"
+        ]
+        for draft in changed:
+            draft.stash.write()
+        for result in apply(ctx, [draft.put for draft in changed]):
+            unwrap(result)
+        for schedule in leftovers if request.prune else ():
+            with suppress(NotFound):
+                delete(ctx, schedule.id, request.owner)
+    items += [_view(schedule, "delete" if request.prune else "keep") for schedule in leftovers]
+    return {"owner": request.owner, "dry_run": request.dry_run, "items": items}
+
+
+def _draft(ctx: Context, request: SyncRequest) -> list[Draft]:
+    drafts: dict[str, Draft] = {}
+    for position, schedule in enumerate(request.schedules):
+        with _naming(position):
+            if schedule.id in drafts:
+                raise Invalid(f"id: {schedule.id} is declared twice")
+            drafts[schedule.id] = Draft(ctx, schedule.id, schedule, request.owner)
+    return list(drafts.values())
+
+
+@contextmanager
+def _naming(position: int) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"schedules[{position}].{error.detail}") from None
+
+
+def _leftovers(ctx: Context, request: SyncRequest) -> list[Schedule]:
+    declared = {schedule.id for schedule in request.schedules}
+    owned = ctx.store.page(
+        Index.LINE, [Range(owned_by(request.owner))], limit=4 * bounds.BATCH_SIZE
+    )
+    ids = [id for id in map(id_of, owned) if id not in declared]
+    found = read(ctx, lambda tx: tx.get_all(Schedule, ids))
+    return [schedule for schedule in found if schedule and schedule.owner == request.owner]
+
+
+def _item(defined: Defined) -> View:
+    before, after = defined
+    if before is not None and before.definition == after.definition:
+        return _view(after, "unchanged")
+    old = _fields(before.definition, before.spec) if before else _fields(Definition(), JobSpec())
+    new = _fields(after.definition, after.spec)
+    changes = [
+        {"field": field, "before": old[field], "after": new[field]}
+        for field in new
+        if jsontext.dump(old[field]) != jsontext.dump(new[field])
+    ]
+    if before is not None and not changes:
+        # What changed is not shown: a large payload, or a secret.
+        changes = [{"field": "job", "before": "…", "after": "…"}]
+    return _view(after, "update" if before else "create") | {"changes": changes}
+
+
+def _fields(definition: Definition, spec: JobSpec) -> View:
+    return definition_view(definition) | {f"job.{k}": v for k, v in spec_view(spec).items()}
+
+
+def _view(schedule: Schedule, action: str) -> View:
+    return {"id": schedule.id, "action": action, "description": schedule.description, "changes": []}

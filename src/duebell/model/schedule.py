@@ -1,0 +1,136 @@
+"""A schedule's record: what its author asked for, where it has got to, and how it has fared."""
+
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from duebell.model.job import State
+from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
+from duebell.model.spec import JobSpec
+from duebell.model.time import SECOND, Duration, Instant, to_datetime
+from duebell.model.timing import Timing
+
+Misfire: TypeAlias = Literal["latest", "all", "skip"]
+Overlap: TypeAlias = Literal["skip", "allow", "buffer", "replace"]
+
+ALL_SCHEDULES = "schedules"
+"""The partition of the owner index that lists schedules by id."""
+
+
+class ScheduleState(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    ENDED = "ended"
+    BROKEN = "broken"
+
+
+class PausedBy(StrEnum):
+    OPERATOR = "operator"
+    OWNER = "owner"
+    FAILURES = "failures"
+
+
+class GapReason(StrEnum):
+    MISSED = "missed"
+    OVERLAP = "overlap"
+    PAUSED = "paused"
+
+
+class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a request sets. Two requests that give equal definitions ask for the same."""
+
+    timing: Timing = Timing()
+    job: str = ""
+    """The fingerprint of the job's body."""
+    name: str | None = None
+    group: str | None = None
+    paused: bool = False
+    """As the owner declared it. The schedule's state says whether it is paused now."""
+    max_runs: int | None = None
+    jitter: Duration = 0
+    misfire: Misfire = "latest"
+    misfire_grace: Duration = 180 * SECOND
+    overlap: Overlap = "skip"
+    pause_after_failures: int | None = None
+    alert_after: Duration | None = None
+
+
+class Gap(Struct, frozen=True):
+    """Consecutive times that got no run."""
+
+    reason: GapReason
+    first: Instant
+    last: Instant
+    count: int
+
+
+class RunSummary(Struct, frozen=True, omit_defaults=True):
+    id: str
+    scheduled_for: Instant
+    state: State
+    finished_at: Instant
+    duration: Duration | None = None
+
+
+class Schedule(Record, frozen=True, kw_only=True):
+    kind = "schedule"
+
+    definition: Definition
+    spec: JobSpec
+    blobs_until: Instant = 0
+    owner: str | None = None
+    description: str
+    timezone: str
+    """The one in force, which a CRON_TZ= prefix may have chosen."""
+    anchor: Instant
+    """Where an interval counts from."""
+    created_at: Instant
+    updated_at: Instant
+
+    state: ScheduleState = ScheduleState.ACTIVE
+    paused_by: PausedBy | None = None
+    detail: str | None = None
+    cursor: Instant | None = None
+    """The first time that has neither a run nor a gap."""
+    catch_up_to: Instant = 0
+    """Times up to here have been granted runs, which take several writes to create."""
+    ticket: int
+    dispatches: int = 0
+    wake_at: Instant | None = None
+
+    active: tuple[str, ...] = ()
+    """Runs that may be unfinished. Only reading them tells."""
+    line: tuple[Instant, ...] = ()
+    """The times of runs that wait for the active ones, oldest first."""
+    buffered: Instant | None = None
+    """Which of those the overlap policy put there."""
+
+    runs: int = 0
+    missed: int = 0
+    skipped: int = 0
+    gaps: tuple[Gap, ...] = ()
+    recent: tuple[RunSummary, ...] = ()
+    consecutive_failures: int = 0
+
+    def run_id(self, time: Instant) -> str:
+        moment = to_datetime(time)
+        fraction = f".{moment:%f}".rstrip("0") if moment.microsecond else ""
+        return f"{self.id}~{moment:%Y%m%dT%H%M%S}{fraction}Z"
+
+    def places(self) -> Places:
+        return Places(
+            lane=None if self.wake_at is None else (Lane.SCHEDULES, self.wake_at),
+            owner=(ALL_SCHEDULES, 0),
+            line=None if self.owner is None else (owned_by(self.owner), 0),
+        )
+
+    def message(self) -> Message | None:
+        if not self.dispatches or self.cursor is None:
+            return None
+        return Message(CONTROL_QUEUE, self.kind, self.id, self.ticket, self.cursor, self.dispatches)
+
+
+def owned_by(owner: str) -> str:
+    """The partition of the line index that lists an owner's schedules."""
+    return f"owner:{owner}"
