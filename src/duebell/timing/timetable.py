@@ -1,0 +1,142 @@
+"""When a schedule runs: the one entry point of this package."""
+
+from functools import cached_property, lru_cache
+from typing import Protocol
+
+from duebell.model.errors import Invalid
+from duebell.model.text import quoted
+from duebell.model.time import DAY, MINUTE, Duration, Instant, load_zone
+from duebell.model.timing import Timing
+from duebell.timing.cron import Cron
+from duebell.timing.cron_times import CronTimes
+from duebell.timing.english import describe
+from duebell.timing.expression import Expression, check_interval, read_expression
+from duebell.timing.intervals import Grid, WorkdayGrid
+from duebell.timing.workdays import workdays
+from duebell.timing.zones import END
+
+# Dates and weekdays repeat within 40 years, even across 2100.
+_CYCLE = 40 * 366 * DAY
+
+_cron_times = lru_cache(maxsize=4096)(CronTimes)
+
+
+class Times(Protocol):
+    """A set of instants. Both methods look at [start, end)."""
+
+    def first(self, start: Instant, end: Instant) -> Instant | None: ...
+
+    def count(self, start: Instant, end: Instant) -> int: ...
+
+
+class Timetable:
+    def __init__(self, timing: Timing, rule: Cron | Duration, timezone: str, times: Times) -> None:
+        self.timezone = timezone
+        self.interval: Duration | None = None if isinstance(rule, Cron) else rule
+        self._timing = timing
+        self._rule = rule
+        self._times = times
+        self._start = max(timing.start_at or 0, 0)
+        self._end = END if timing.end_at is None else min(timing.end_at + 1, END)
+
+    @cached_property
+    def description(self) -> str:
+        return describe(self._rule, self.timezone, self._timing)
+
+    def next_after(self, t: Instant) -> Instant | None:
+        """The first time strictly after `t`, or None once the schedule has ended."""
+        return self._times.first(max(t + 1, self._start), self._end)
+
+    def count(self, after: Instant, until: Instant) -> int:
+        """How many times lie in (after, until]."""
+        return self._times.count(max(after + 1, self._start), min(until + 1, self._end))
+
+    def latest(self, after: Instant, until: Instant, n: int) -> list[Instant]:
+        """The last `n` times in (after, until], oldest first."""
+        start, end = max(after + 1, self._start), min(until + 1, self._end)
+        start = self._back(start, end, n)
+        found: list[Instant] = []
+        while len(found) < n and (time := self._times.first(start, end)) is not None:
+            found.append(time)
+            start = time + 1
+        return found
+
+    def _back(self, start: Instant, end: Instant, n: int) -> Instant:
+        """Where the last `n` times begin. Strides grow until one overshoots, then halve."""
+        stride, overshot = MINUTE, False
+        while n > 0 and start < end:
+            edge = max(end - stride, start)
+            count = self._times.count(edge, end)
+            if count <= n:
+                n, end = n - count, edge
+            else:
+                overshot = True
+            stride = (stride + 1) // 2 if overshot else stride * 2
+        return end
+
+
+def timetable(timing: Timing, anchor: Instant) -> Timetable:
+    """Check a timing and work out its times. Intervals count from `anchor`, in both directions."""
+    rule, prefix = _read(timing)
+    zone = _zone(timing.timezone, prefix)
+    if timing.end_at is not None and timing.end_at < (timing.start_at or 0):
+        raise Invalid("end_at: is before start_at; move one of them")
+    calendar = workdays(timing.calendar) if timing.calendar else None
+    near = min(max(anchor, 0), END)
+    plain: Times
+    times: Times
+    if isinstance(rule, Cron):
+        plain = _cron_times(rule, zone, timing.dst, None)
+        times = _cron_times(rule, zone, timing.dst, calendar) if calendar else plain
+        if not _ever_fires(plain):
+            raise Invalid(
+                "cron: never fires, as no such date and time exists in its zone; "
+                "check the day, month and year"
+            )
+    else:
+        plain = Grid(anchor, rule)
+        times = WorkdayGrid(plain, zone, timing.dst, calendar) if calendar else plain
+    if calendar and not calendar.direction and _all_skipped(plain, times, near):
+        raise Invalid(
+            "calendar: skips every run, so the schedule never fires; "
+            'change the days, or set on_match to "next" or "previous"'
+        )
+    return Timetable(timing, rule, zone, times)
+
+
+def _read(timing: Timing) -> Expression:
+    if timing.cron is not None and timing.every is not None:
+        raise Invalid("cron: cannot be combined with every; give one of them")
+    if timing.cron is not None:
+        return read_expression(timing.cron, timing.dialect)
+    if timing.every is not None:
+        return Expression(check_interval(timing.every, "every"))
+    raise Invalid("cron: is missing; give cron or every")
+
+
+def _zone(timezone: str, prefix: str | None) -> str:
+    for field, name in ("timezone", timezone), ("cron", prefix):
+        try:
+            if name is not None:
+                load_zone(name)
+        except (ValueError, KeyError, OSError) as error:
+            raise Invalid(f"{field}: {error}") from None
+    if prefix is not None and timezone not in ("UTC", prefix):
+        raise Invalid(
+            f"timezone: {quoted(timezone)} contradicts CRON_TZ={prefix} in cron; remove one of them"
+        )
+    return prefix or timezone
+
+
+@lru_cache(maxsize=4096)
+def _ever_fires(times: CronTimes) -> bool:
+    return times.first(0, END) is not None
+
+
+def _all_skipped(plain: Times, kept: Times, anchor: Instant) -> bool:
+    first = plain.first(anchor, END)
+    # Holiday tables stop some day, and a first run only after that is as good as none.
+    if first is None or kept.first(first, min(first + _CYCLE, END)) is not None:
+        return False
+    ends = plain.first(first + _CYCLE, END) is None
+    return not (ends and kept.first(max(first - _CYCLE, 0), first) is not None)
