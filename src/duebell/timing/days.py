@@ -81,7 +81,7 @@ def read_days(text: str) -> frozenset[MonthDay]:
 def read_weekdays(text: str, dialect: Dialect) -> frozenset[Weekday]:
     field = fields.WEEKDAY[dialect]
     like_quartz = dialect in ("quartz", "aws")
-    weekdays = set()
+    weekdays: set[Weekday] = set()
     for term in text.split(","):
         if term.upper() == "L":
             if not like_quartz:

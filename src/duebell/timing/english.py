@@ -26,6 +26,8 @@ def describe(rule: Cron | Duration, zone: str, timing: Timing) -> str:
 
 def describe_cron(cron: Cron) -> str:
     time, days = _time_of_day(cron), _days(cron.days)
+    if date := _one_date(cron.days):
+        return f"{time}, on {date}"
     if not days and not cron.wildcard:
         days = "every day"
     parts = [time, days]
@@ -51,6 +53,8 @@ def _time_of_day(cron: Cron) -> str:
             for minute in minutes
             for second in seconds
         )
+    if seconds == (0,) and (text := _past_the_hour(minutes, hours)):
+        return text
     parts = [] if seconds == (0,) else [_clock_field(seconds, "second")]
     if len(minutes) < 60 or not parts or parts[0].startswith("at"):
         parts.append(_clock_field(minutes, "minute", within=bool(parts)))
@@ -66,6 +70,21 @@ def _time_of_day(cron: Cron) -> str:
     return text[0].upper() + text[1:]
 
 
+def _past_the_hour(minutes: tuple[int, ...], hours: tuple[int, ...]) -> str | None:
+    """cron-descriptor's words, for the shapes it gets right; it misreads uneven steps."""
+    (first, last), *others = _stretches(hours)
+    step = 60 // len(minutes)
+    even = len(minutes) > 1 and minutes == tuple(range(0, 60, step)) and 60 % step == 0
+    if others or first == last or not (even or (len(minutes) == 1 and minutes[0] != 1)):
+        return None
+    from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
+
+    minute = f"*/{step}".removesuffix("/1") if even else minutes[0]
+    hour = "*" if len(hours) == 24 else f"{first}-{last}"
+    options = Options(locale_code="en_US", use_24hour_time_format=True)
+    return str(ExpressionDescriptor(f"{minute} {hour} * * *", options).get_description())
+
+
 def _clock_field(values: Sequence[int], unit: str, within: bool = False) -> str:
     step = values[1] - values[0] if len(values) > 1 else 0
     # "Every 7 minutes" would be untrue of */7, which starts again on the hour.
@@ -73,6 +92,15 @@ def _clock_field(values: Sequence[int], unit: str, within: bool = False) -> str:
         start = f" from {unit} {values[0]}" if values[0] else ""
         return f"every {unit}" if step == 1 else f"every {step} {unit}s{start}"
     return f"{'in' if within else 'at'} {unit}{'s' * (len(values) > 1)} {_runs(values)}"
+
+
+def _one_date(rule: DayRule) -> str | None:
+    if len(rule.days) > 1 or len(rule.months) > 1 or rule.weekdays != EVERY_WEEKDAY:
+        return None
+    [(day, nearest)] = rule.days
+    if day <= 0 or nearest or len(rule.years or ()) > 1:
+        return None
+    return " ".join(map(str, [day, MONTH_NAMES[rule.months[0] - 1], *(rule.years or ())]))
 
 
 def _days(rule: DayRule) -> str:

@@ -34,8 +34,7 @@ class WorkdayGrid:
 
     def first(self, start: Instant, end: Instant) -> Instant | None:
         while start < end:
-            if not self.workdays.direction:
-                start = self.grid.between(start, end).start
+            start = self._skip_ahead(start, end)
             stop = min(start + DAY, end)
             if firsts := [times[0] for times in self._ranges(start, stop) if times]:
                 return min(firsts)
@@ -52,6 +51,19 @@ class WorkdayGrid:
             total += len(range(first, times.stop, times.step))
             counted_to[phase] = max(first, times[-1] + times.step)
         return total
+
+    def _skip_ahead(self, start: Instant, end: Instant) -> Instant:
+        """Pass over days that can hold no run, so that a long interval is not searched daily."""
+        if not self.workdays.direction:
+            return self.grid.between(start, end).start
+        if self.grid.every < 7 * DAY:
+            return start
+        source = self.grid.between(self._working_day_before(start), end).start
+        return max(start, self._working_day_before(min(source, end)))
+
+    def _working_day_before(self, time: Instant) -> Instant:
+        # The margins cover any offset from UTC.
+        return self.workdays.on_or_before((time - MARGIN) // DAY) * DAY - MARGIN
 
     def _ranges(self, start: Instant, end: Instant) -> Iterator[range]:
         """Every run in [start, end), some of them more than once."""

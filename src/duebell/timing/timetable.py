@@ -82,7 +82,6 @@ def timetable(timing: Timing, anchor: Instant) -> Timetable:
     if timing.end_at is not None and timing.end_at < (timing.start_at or 0):
         raise Invalid("end_at: is before start_at; move one of them")
     calendar = workdays(timing.calendar) if timing.calendar else None
-    near = min(max(anchor, 0), END)
     plain: Times
     times: Times
     if isinstance(rule, Cron):
@@ -90,18 +89,23 @@ def timetable(timing: Timing, anchor: Instant) -> Timetable:
         times = _cron_times(rule, zone, timing.dst, calendar) if calendar else plain
         if not _ever_fires(plain):
             raise Invalid(
-                "cron: never fires, as no such date and time exists in its zone; "
-                "check the day, month and year"
+                "cron: never fires, as the date does not exist or a clock change skips the time; "
+                "check the day, month, year and dst"
             )
     else:
         plain = Grid(anchor, rule)
         times = WorkdayGrid(plain, zone, timing.dst, calendar) if calendar else plain
-    if calendar and not calendar.direction and _all_skipped(plain, times, near):
+    if calendar and not calendar.direction and _all_skipped(plain, times, anchor):
         raise Invalid(
             "calendar: skips every run, so the schedule never fires; "
             'change the days, or set on_match to "next" or "previous"'
         )
     return Timetable(timing, rule, zone, times)
+
+
+def zone_of(timing: Timing) -> str:
+    """The zone in effect, which a CRON_TZ= prefix may set."""
+    return _zone(timing.timezone, _read(timing).timezone)
 
 
 def _read(timing: Timing) -> Expression:
@@ -134,7 +138,7 @@ def _ever_fires(times: CronTimes) -> bool:
 
 
 def _all_skipped(plain: Times, kept: Times, anchor: Instant) -> bool:
-    first = plain.first(anchor, END)
+    first = plain.first(max(anchor, 0), END)
     # Holiday tables stop some day, and a first run only after that is as good as none.
     if first is None or kept.first(first, min(first + _CYCLE, END)) is not None:
         return False

@@ -35,6 +35,11 @@ class Workdays:
             return True
         return self._holidays is not None and day in _holidays(*self._holidays, to_date(day).year)
 
+    def on_or_before(self, day: int) -> int:
+        while self.is_off(day):
+            day -= 1
+        return day
+
     def moved_to(self, day: int) -> list[int]:
         """The days off whose runs move to this working day."""
         days = []
