@@ -15,3 +15,24 @@ def read(scheduler, job):
 
 def outcomes(job):
     return [attempt.outcome for attempt in job.attempts]
+
+
+def put_schedule(scheduler, id="s", steps=(), **fields):
+    body = {"job": {"task": "script", "payload": list(steps)}, **fields}
+    answer = scheduler.request("PUT", f"/v1/schedules/{id}", body)
+    assert answer.status in (200, 201), answer.text
+    return answer.json
+
+
+def get_schedule(scheduler, id="s"):
+    return scheduler.request("GET", f"/v1/schedules/{id}").json
+
+
+def runs_of(scheduler, id="s"):
+    """Oldest first."""
+    return scheduler.request("GET", f"/v1/jobs?schedule_id={id}&limit=1000").json["items"][::-1]
+
+
+def minutes(times):
+    """Each time as minutes after START."""
+    return [(time - START).total_seconds() / 60 for time in times]

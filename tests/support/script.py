@@ -29,6 +29,10 @@ class Script:
     def times(self):
         return [call.at for call in self.calls]
 
+    @property
+    def intended(self):
+        return [call.run.scheduled_for for call in self.calls]
+
     def _echo(self, payload, run):
         self.calls.append(Call(datetime.now(UTC), run, payload))
         return payload

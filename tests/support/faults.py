@@ -1,0 +1,38 @@
+"""Ways to get between the engine's steps, on either backend."""
+
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+from duebell.engine import finish as finishing
+from duebell.engine.settle import apply_one
+from duebell.model.job import Outcome
+from duebell.model.report import Report
+from duebell.runtime.attempts import Attempts
+
+
+@contextmanager
+def hanging():
+    """Consumers take leases and are never heard from again. Yields their work."""
+    started = []
+    with patch.object(Attempts, "start", lambda self, work: started.append(work)):
+        yield started
+
+
+def finish(scheduler, work, outcome=Outcome.SUCCEEDED):
+    apply_one(scheduler.ctx, partial(finishing.finish, work, Report(outcome)))
+
+
+@contextmanager
+def before_next_write(scheduler, action):
+    kind = type(scheduler.ctx.store)
+    write, pending = kind.write, [action]
+
+    def interrupted(store, groups):
+        if pending:
+            pending.pop()()
+        return write(store, groups)
+
+    with patch.object(kind, "write", interrupted):
+        yield
+    assert not pending
