@@ -37,12 +37,16 @@ def encode_message(message: Message) -> str:
     return _encoder.encode({"format": FORMAT, **msgspec.structs.asdict(message)}).decode()
 
 
-def decode_message(body: str) -> Message:
+def decode_message(body: str, queue: str | None = None) -> Message:
+    """`queue` is where the message was found."""
     try:
         _check_format(msgspec.json.decode(body, type=_Header).format, "the message")
-        return msgspec.json.decode(body, type=Message)
+        message = msgspec.json.decode(body, type=Message)
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"not a Duebell message: {error}") from None
+    if queue not in (None, message.queue):
+        raise Unreadable(f"the message is for queue {message.queue!r}")
+    return message
 
 
 @cache

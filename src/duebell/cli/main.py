@@ -2,7 +2,8 @@ import sys
 
 import typer
 
-from duebell.cli import keys, serve
+from duebell.cli import apply, keys, serve, worker
+from duebell.cli.next import next_times
 from duebell.cli.output import show_error
 from duebell.model.errors import DuebellError
 
@@ -13,6 +14,9 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(serve.serve)
+cli.command("next")(next_times)
+cli.command()(worker.worker)
+cli.command()(apply.apply)
 cli.add_typer(keys.cli, name="keys")
 
 

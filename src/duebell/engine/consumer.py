@@ -34,5 +34,7 @@ class Consumer:
     handlers: Handlers
     default_timeout: Duration
     max_timeout: Duration
+    renewable_lease: Duration | None = None
+    """A lease this short, which the consumer renews, in place of one as long as the timeout."""
     stops_at: Instant | None = None
     """No attempt may last past this, as Lambda would end it."""

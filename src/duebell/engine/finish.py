@@ -1,5 +1,7 @@
 """Record how an attempt ended, under its lease."""
 
+from msgspec.structs import replace
+
 from duebell.engine.consumer import Work
 from duebell.engine.epochs import group_cancelled
 from duebell.engine.filing import file_job
@@ -7,6 +9,7 @@ from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.job import Job
 from duebell.model.report import Report
+from duebell.model.time import Duration, Instant
 
 
 def finish(work: Work, report: Report | None, tx: Tx) -> None:
@@ -18,6 +21,15 @@ def finish(work: Work, report: Report | None, tx: Tx) -> None:
         file_job(tx, lifecycle.hand_back(job, tx.now))
     else:
         file_job(tx, lifecycle.conclude(job, work.lease.retry, report, tx.now))
+
+
+def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
+    """Returns the lease's new end, or None if it was taken."""
+    job = leased_job(work, tx)
+    if job is None:
+        return None
+    file_job(tx, replace(job, lease=replace(work.lease, until=tx.now + length)))
+    return tx.now + length
 
 
 def should_stop(work: Work, tx: Tx) -> bool:

@@ -10,8 +10,7 @@ from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.job import Job, Lease, Reason, State
 from duebell.model.record import Message
-from duebell.model.spec import TaskTerms
-from duebell.model.time import SECOND, Duration, format_duration
+from duebell.model.time import SECOND, format_duration
 
 # Time to record an outcome, and for two machines' clocks to disagree.
 LEASE_MARGIN = 15 * SECOND
@@ -59,14 +58,10 @@ def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work |
     if payload is None:
         detail = "The row that held the payload is gone."
         return _instead(tx, lifecycle.bury(job, Reason.PAYLOAD_LOST, detail, tx.now))
-    lease = _lease(job, terms, timeout, lease_id, tx)
-    return Work(file_job(tx, lifecycle.begin(job, lease, tx.now)), lease, payload)
-
-
-def _lease(job: Job, terms: TaskTerms, timeout: Duration, lease_id: int, tx: Tx) -> Lease:
     retry = job.spec.retry.over(terms.retry) if job.spec.retry else terms.retry
-    deadline = tx.now + timeout
-    return Lease(lease_id, deadline, deadline + LEASE_MARGIN, retry)
+    until = tx.now + (consumer.renewable_lease or timeout + LEASE_MARGIN)
+    lease = Lease(lease_id, tx.now + timeout, until, retry)
+    return Work(file_job(tx, lifecycle.begin(job, lease, tx.now)), lease, payload)
 
 
 def _instead(tx: Tx, job: Job) -> Skip:

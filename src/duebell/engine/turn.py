@@ -27,6 +27,8 @@ class Ended(NamedTuple):
 
 @dataclass
 class Turn:
+    taken: list[Message] = field(default_factory=list)
+    """Every message that the turn was given. Those not listed below are done with."""
     started: list[Work] = field(default_factory=list)
     later: list[Message] = field(default_factory=list)
     """Valid, but not for here and now."""
@@ -48,7 +50,7 @@ def take_turn(
     # A start must not take a remembered row for the truth: it may decide to write nothing.
     seen = known(end.work.job for end in ended if end.work.job.id not in starting)
     done = commit(ctx, changes, seen, read_first=map(Job.key_of, starting))
-    turn = Turn(saved=done.saved)
+    turn = Turn(taken=list(due), saved=done.saved)
     for end, result in zip(ended, done.results, strict=False):
         if isinstance(result, Exception):
             log.warning("The outcome of job %s is not recorded yet: %r", end.work.job.id, result)

@@ -92,5 +92,23 @@ class GroupCancellation(Answer):
     complete: bool
 
 
+class WorkerInfo(Answer):
+    id: str
+    name: str
+    alive: bool
+    queues: list[str]
+    tasks: list[str]
+    concurrency: int
+    running: int
+    started_at: datetime
+    last_seen: datetime
+    clock_offset: float | None
+
+
+class WorkerPage(Answer):
+    items: list[WorkerInfo]
+    cursor: str | None
+
+
 class Health(Answer):
     status: str

@@ -30,6 +30,7 @@ class Lane(StrEnum):
     DEAD = "dead"
     CANCELLED = "cancelled"
     KEYS = "keys"
+    WORKERS = "workers"
     UNREADABLE = "unreadable"
 
 

@@ -10,6 +10,7 @@ from duebell.model.errors import DuebellError
 from duebell.model.job import Attempt, Hold, Job, Outcome, State
 from duebell.model.spec import JobSpec
 from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
+from duebell.model.worker import Worker
 
 View: TypeAlias = dict[str, Any]
 
@@ -85,6 +86,21 @@ def dead_letter_view(job: Job, payload: Raw) -> View:
         "error": job.error,
         "attempt": job.attempt,
         "finished_at": time_view(job.finished_at),
+    }
+
+
+def worker_view(worker: Worker, now: Instant) -> View:
+    return {
+        "id": worker.id,
+        "name": worker.name,
+        "alive": worker.is_alive(now),
+        "queues": worker.queues,
+        "tasks": worker.tasks,
+        "concurrency": worker.concurrency,
+        "running": worker.running,
+        "started_at": to_datetime(worker.started_at),
+        "last_seen": to_datetime(worker.last_seen),
+        "clock_offset": seconds_view(worker.clock_offset),
     }
 
 

@@ -43,12 +43,18 @@ class Attempts:
             work, report, at = self._reports.popleft()
             self._idle.append(self.running.pop(work))
             ended.append(Ended(work, report if at < work.lease.deadline else _timed_out(work)))
-        for work, thread in list(self.running.items()):
-            if work.lease.deadline <= now and thread.abandon():
-                self._abandoned = [t for t in self._abandoned if not t.has_stopped(0)]
-                self._abandoned.append(self.running.pop(work))
+        for work in list(self.running):
+            if work.lease.deadline <= now and self.abandon(work):
                 ended.append(Ended(work, _timed_out(work)))
         return ended
+
+    def abandon(self, work: Work) -> bool:
+        """Interrupt the attempt and free its slot. False if it has just ended by itself."""
+        if not self.running[work].abandon():
+            return False
+        self._abandoned = [thread for thread in self._abandoned if not thread.has_stopped(0)]
+        self._abandoned.append(self.running.pop(work))
+        return True
 
     def next_deadline(self) -> Instant | None:
         return min((work.lease.deadline for work in self.running), default=None)

@@ -1,5 +1,6 @@
 """The consumer's loop, the same in Lambda, in a worker and in `duebell serve`."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +12,11 @@ from duebell.engine.context import Context
 from duebell.engine.settle import settle
 from duebell.engine.turn import Ended, Turn, take_turn
 from duebell.model.record import Message
-from duebell.model.time import SECOND, Instant
+from duebell.model.time import SECOND, Duration, Instant
 from duebell.runtime.attempts import Attempts
+from duebell.runtime.renewals import Renewals
+
+log = logging.getLogger("duebell")
 
 # Waits are cut short, as the wall clock can jump: a laptop wakes, or a test moves it.
 LONGEST_WAIT = SECOND // 4
@@ -36,12 +40,13 @@ class Dispatcher:
         self._ctx = ctx
         self._consumer = consumer
         self._inbox = inbox
-        self._pools = pools
+        self.pools = pools
         self._woken = threading.Event()
         self._unrecorded: list[Ended] = []
         self._record_at: Instant = 0
         self.attempts = Attempts(ctx, consumer.handlers, self._woken)
-        self.accepting = True
+        self._accepting = True
+        self._renewals = Renewals(ctx, self.attempts, consumer.renewable_lease)
         inbox.listen((queue for pool in pools for queue in pool.queues), self._woken)
 
     @property
@@ -55,6 +60,7 @@ class Dispatcher:
         """Commit whatever is ready. The caller decides what becomes of messages left over."""
         self._woken.clear()
         now = self._ctx.clock.now()
+        self._renewals.renew_due(now)
         ended = self.attempts.collect(now)
         if now >= self._record_at:
             ended, self._unrecorded = self._unrecorded + ended, []
@@ -89,6 +95,21 @@ class Dispatcher:
     def wake(self) -> None:
         self._woken.set()
 
+    def stop_accepting(self) -> None:
+        self._accepting = False
+
+    def drain(self, grace: Duration) -> None:
+        """Start nothing more, and wait for the running attempts. Any left lose their leases."""
+        self.stop_accepting()
+        give_up_at = self._ctx.clock.now() + grace
+        self.step()
+        if self.busy:
+            log.info("Waiting for running jobs to end; press Ctrl+C to stop now")
+        while self.busy and self._ctx.clock.now() < give_up_at:
+            self.wait()
+            self.step()
+        self.attempts.close()
+
     def _take(self, now: Instant) -> list[Message]:
         due: list[Message] = []
         for pool, free in self._free():
@@ -99,7 +120,7 @@ class Dispatcher:
         return due
 
     def _free(self) -> list[tuple[Pool, int]]:
-        if not self.accepting:
+        if not self._accepting:
             return []
         running = Counter(work.job.spec.route for work in self.attempts.running)
-        return [(p, max(p.slots - sum(running[q] for q in p.queues), 0)) for p in self._pools]
+        return [(p, max(p.slots - sum(running[q] for q in p.queues), 0)) for p in self.pools]

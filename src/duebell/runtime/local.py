@@ -1,8 +1,7 @@
 """The whole scheduler in one process, on SQLite."""
 
-import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from random import Random
@@ -22,12 +21,12 @@ from duebell.runtime.clock import SystemClock
 from duebell.runtime.declared import sync_declared
 from duebell.runtime.dispatcher import LONGEST_WAIT, Dispatcher, Pool
 from duebell.runtime.events import log_change
+from duebell.runtime.heartbeat import reporting
+from duebell.runtime.loops import looping
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.app import App
 from duebell.sdk.binding import bind
 from duebell.sdk.handlers import AppHandlers
-
-log = logging.getLogger("duebell")
 
 _DEFAULT_TIMEOUT = 5 * MINUTE
 _TICK_EVERY = 5 * SECOND
@@ -62,11 +61,12 @@ def run_scheduler(
         )
         pools = [Pool((queue,), count) for queue, count in slots.items()]
         dispatcher = Dispatcher(ctx, consumer, inbox, pools)
-        stack.callback(_drain, ctx, dispatcher, grace)
+        stack.enter_context(reporting(ctx, app, dispatcher))
+        stack.callback(dispatcher.drain, grace)
         consume = _Consuming(ctx, dispatcher, inbox)
-        stack.enter_context(_looping("dispatcher", consume.step, dispatcher.wake))
+        stack.enter_context(looping("dispatcher", consume.step, dispatcher.wake))
         sweeping = _Sweeping(ctx, store, inbox)
-        stack.enter_context(_looping("sweeper", sweeping.step, sweeping.woken.set))
+        stack.enter_context(looping("sweeper", sweeping.step, sweeping.woken.set))
         yield ctx
 
 
@@ -137,37 +137,3 @@ class _Sweeping:
         due = inbox.next_due([CONTROL_QUEUE])
         wait = LONGEST_WAIT if due is None else min(due - ctx.clock.now(), LONGEST_WAIT)
         self.woken.wait(max(wait, 0) / SECOND)
-
-
-def _drain(ctx: Context, dispatcher: Dispatcher, grace: Duration) -> None:
-    dispatcher.accepting = False
-    give_up_at = ctx.clock.now() + grace
-    dispatcher.step()
-    if dispatcher.busy:
-        log.info("Waiting for running jobs to end; press Ctrl+C to stop now")
-    while dispatcher.busy and ctx.clock.now() < give_up_at:
-        dispatcher.wait()
-        dispatcher.step()
-    dispatcher.attempts.close()
-
-
-@contextmanager
-def _looping(name: str, step: Callable[[], None], wake: Callable[[], None]) -> Iterator[None]:
-    stop = threading.Event()
-
-    def loop() -> None:
-        while not stop.is_set():
-            try:
-                step()
-            except Exception:
-                log.exception("The %s failed, and will go on", name)
-                stop.wait(_TRY_AGAIN_AFTER / SECOND)
-
-    thread = threading.Thread(target=loop, name=f"duebell-{name}", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        wake()
-        thread.join()

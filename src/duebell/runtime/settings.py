@@ -6,6 +6,8 @@ from typing import Annotated, Self
 
 import msgspec
 
+from duebell.model.errors import Invalid
+
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -42,6 +44,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             for name, value in environment.items()
             if name.startswith("DUEBELL_")
         }
-        if "queues" in values:
+        required = [field.name for field in msgspec.structs.fields(cls) if field.required]
+        if missing := [f"DUEBELL_{name.upper()}" for name in required if name not in values]:
+            raise Invalid(f"{', '.join(missing)}: not set; the construct gives these variables")
+        try:
             values["queues"] = msgspec.json.decode(environment["DUEBELL_QUEUES"])
-        return msgspec.convert(values, cls, strict=False)
+            return msgspec.convert(values, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"a DUEBELL_* variable is wrong: {error}") from None
+        except msgspec.DecodeError as error:
+            raise Invalid(f"DUEBELL_QUEUES: {error}") from None

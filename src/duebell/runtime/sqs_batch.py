@@ -26,10 +26,7 @@ class SqsBatch:
         self._failed: list[str] = []
         for record in event["Records"]:
             try:
-                message = decode_message(record["body"])
-                if message.queue != queue:
-                    raise Unavailable(f"it is for queue {message.queue!r}")
-                self._ids[message].append(record["messageId"])
+                self._ids[decode_message(record["body"], queue)].append(record["messageId"])
             except Unavailable as error:
                 log.error("Message %s cannot be read: %s", record["messageId"], error)
                 self._failed.append(record["messageId"])
@@ -38,12 +35,7 @@ class SqsBatch:
         self._early = [message for message in self._ids if message.due > soon]
 
     def send_again(self, messages: list[Message]) -> None:
-        """A failed message stays hidden for the whole visibility timeout; a new one is prompt."""
-        if messages:
-            now = self._ctx.clock.now()
-            # A second at least, or a job that cannot start would go round without a pause.
-            again = {replace(m, due=max(m.due, now + SECOND)): m for m in messages}
-            self.fail(again[message] for message in self._ctx.queue.publish(list(again), now))
+        self.fail(send_again(self._ctx, messages))
 
     def fail(self, messages: Iterable[Message]) -> None:
         self._failed += [id for message in messages for id in self._ids[message]]
@@ -51,3 +43,11 @@ class SqsBatch:
     def response(self) -> dict[str, Any]:
         self.send_again(self._early)
         return {"batchItemFailures": [{"itemIdentifier": id} for id in self._failed]}
+
+
+def send_again(ctx: Context, messages: list[Message]) -> list[Message]:
+    """A message left in SQS stays hidden for long; a new one is prompt. Returns those not sent."""
+    now = ctx.clock.now()
+    # A second at least, or a job that cannot start would go round without a pause.
+    again = {replace(message, due=max(message.due, now + SECOND)): message for message in messages}
+    return [again[message] for message in ctx.queue.publish(list(again), now)]

@@ -1,0 +1,38 @@
+"""Keep short leases alive for as long as their attempts run."""
+
+import logging
+from functools import partial
+
+from duebell.engine.consumer import Work
+from duebell.engine.context import Context
+from duebell.engine.finish import renew
+from duebell.engine.ledger import commit
+from duebell.model.time import SECOND, Duration, Instant
+from duebell.runtime.attempts import Attempts
+
+log = logging.getLogger("duebell")
+
+
+class Renewals:
+    def __init__(self, ctx: Context, attempts: Attempts, length: Duration | None) -> None:
+        self._ctx = ctx
+        self._attempts = attempts
+        self._length = length
+        self._until: dict[Work, Instant] = {}
+        self._next_check: Instant = 0
+
+    def renew_due(self, now: Instant) -> None:
+        if self._length is None or now < self._next_check:
+            return
+        self._next_check = now + SECOND
+        self._until = {w: self._until.get(w, w.lease.until) for w in self._attempts.running}
+        # With two thirds left, so that a failed renewal has time for several more.
+        due = [work for work, until in self._until.items() if until - now < self._length * 2 // 3]
+        results = commit(self._ctx, [partial(renew, work, self._length) for work in due]).results
+        for work, result in zip(due, results, strict=True):
+            if isinstance(result, int):
+                self._until[work] = result
+            elif result is None or self._until[work] <= self._ctx.clock.now():
+                # The job may be running elsewhere by now.
+                log.error("Job %s lost its lease, so its attempt is being stopped", work.job.id)
+                self._attempts.abandon(work)

@@ -1,0 +1,80 @@
+"""A consumer outside Lambda, for long jobs and for containers. It only calls out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import boto3
+from botocore.config import Config
+
+from duebell.backends.boto import CLIENT_CONFIG
+from duebell.backends.sqs_receiver import POLL_SECONDS, SqsReceiver
+from duebell.engine.consumer import Consumer
+from duebell.engine.context import Context
+from duebell.engine.specs import find_queue
+from duebell.model import bounds
+from duebell.model.errors import Invalid
+from duebell.model.time import SECOND, Duration
+from duebell.runtime.dispatcher import Dispatcher, Pool
+from duebell.runtime.heartbeat import reporting
+from duebell.runtime.intake import Intake
+from duebell.runtime.loops import looping
+from duebell.runtime.settings import Settings
+from duebell.runtime.submitter import DirectSubmitter
+from duebell.sdk.app import App
+from duebell.sdk.binding import bind
+from duebell.sdk.handlers import AppHandlers
+
+# How long a killed worker's jobs stay taken.
+_LEASE = 30 * SECOND
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    queues: Sequence[str]
+    """In order of priority."""
+    concurrency: int
+    timeout: Duration
+    grace: Duration
+    name: str | None = None
+
+
+@contextmanager
+def run_worker(
+    ctx: Context, settings: Settings, app: App, options: WorkerOptions
+) -> Iterator[None]:
+    """On the way out it takes no more jobs, and those that are running get their grace."""
+    for queue in options.queues:
+        if find_queue(ctx, queue, "--queue").plain:
+            raise Invalid(f"--queue: {queue} is a plain queue, which its own subscribers read")
+    sqs = boto3.client("sqs", config=CLIENT_CONFIG.merge(Config(read_timeout=POLL_SECONDS + 5)))
+    receivers = [SqsReceiver(sqs, queue, settings.queues[queue].url) for queue in options.queues]
+    intake = Intake(ctx, receivers, options.concurrency)
+    consumer = Consumer(
+        handlers=AppHandlers(app),
+        default_timeout=options.timeout,
+        max_timeout=bounds.TIMEOUT,
+        renewable_lease=_LEASE,
+    )
+    pool = Pool(tuple(options.queues), options.concurrency)
+    dispatcher = Dispatcher(ctx, consumer, intake.inbox, [pool])
+
+    def consume() -> None:
+        intake.after_turn(dispatcher.step(), len(dispatcher.attempts.running))
+        dispatcher.wait()
+
+    with ExitStack() as stack:
+        stack.enter_context(bind(DirectSubmitter(ctx)))
+        stack.enter_context(
+            reporting(ctx, app, dispatcher, options.name, lambda: intake.clock_offset)
+        )
+        stack.callback(dispatcher.drain, options.grace)
+        stack.enter_context(looping("dispatcher", consume, dispatcher.wake))
+        stack.callback(intake.give_back_all)
+        for queue in options.queues:
+            stack.enter_context(
+                looping(f"{queue} poller", partial(intake.poll, queue), intake.close)
+            )
+        stack.callback(dispatcher.stop_accepting)
+        yield
