@@ -8,6 +8,7 @@ from typing import Self
 
 from duebell.model.errors import Invalid
 from duebell.sdk.client_jobs import Jobs
+from duebell.sdk.client_schedules import Schedules
 from duebell.sdk.transport import Transport
 
 
@@ -33,6 +34,7 @@ class Client:
         self._transport = self._transport_type(url, key, timeout, retries)
         self.url = self._transport.url
         self.jobs = Jobs(self._transport)
+        self.schedules = Schedules(self._transport)
 
     @classmethod
     def from_secret(cls, secret_id: str, *, timeout: float = 30, retries: int = 3) -> Self:
