@@ -1,13 +1,23 @@
 """Runs a user's handlers for the jobs of one queue."""
 
+from typing import Any
+
+from duebell.model import jsontext
 from duebell.model.time import SECOND
 from duebell.runtime.aws import start_function
-from duebell.runtime.lambda_consumer import LambdaConsumer
+from duebell.runtime.lambda_consumer import LambdaConsumer, LambdaContext
 from duebell.runtime.loading import load_app
 from duebell.sdk.handlers import AppHandlers
 
 settings, ctx = start_function()
-handlers = AppHandlers(load_app(settings.app or ""))
+app = load_app(settings.app or "")
 max_timeout = (settings.queues[settings.queue].max_timeout or 290) * SECOND
+consumer = LambdaConsumer(ctx, AppHandlers(app), settings.queue, max_timeout)
 
-handler = LambdaConsumer(ctx, handlers, settings.queue, max_timeout).handle
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    if question := event.get("declared_schedules"):
+        # A deploy is asking. As text, because Lambda's own encoder would round numbers.
+        schedules = jsontext.dump(app.schedules).decode()
+        return {"owner": app.owner(question["default_name"]), "schedules": schedules}
+    return consumer.handle(event, context)

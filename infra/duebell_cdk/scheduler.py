@@ -24,7 +24,8 @@ from duebell_cdk.functions import FunctionFactory
 from duebell_cdk.gateway import create_gateway
 from duebell_cdk.keys import ApiKey, KeyRole
 from duebell_cdk.outputs import add_output, output_prefix, pascal_case
-from duebell_cdk.table import READS, create_table
+from duebell_cdk.schedules import DeclaredSchedules
+from duebell_cdk.table import create_table
 from duebell_cdk.user_code import UserCode
 from duebell_cdk.wiring import Wiring
 
@@ -133,6 +134,8 @@ class Scheduler(Construct):
     ) -> Consumer:
         """Run your handlers in a Lambda function, for jobs whose `queue` is `name`.
 
+        Each deploy syncs the schedules that the app declares.
+
         Args:
             code: The directory to ship.
             app: Your `App`, as module:attribute, importable from that directory.
@@ -144,10 +147,11 @@ class Scheduler(Construct):
             function_props: Any other property of `aws_lambda.Function`.
         """
         checks.new_queue_name(name, self._wiring.queue_names)
-        return Consumer(
+        user_code = UserCode.find(code, app, requirements, exclude)
+        consumer = Consumer(
             self,
             name,
-            code=UserCode.find(code, app, requirements, exclude),
+            code=user_code,
             timeout=timeout,
             max_concurrency=max_concurrency,
             batch_size=batch_size,
@@ -156,6 +160,8 @@ class Scheduler(Construct):
             wiring=self._wiring,
             props=function_props,
         )
+        self._schedules.add(name, user_code, consumer)
+        return consumer
 
     def add_queue(
         self,
@@ -269,14 +275,13 @@ class Scheduler(Construct):
     @cached_property
     def _provisioner(self) -> lambda_.Function:
         """Serves the custom resources, and exists only in a stack that has some."""
-        function = self._function("provision", timeout=Duration.minutes(1))
-        self._wiring.configure(function)
-        function.add_to_role_policy(
-            iam.PolicyStatement(
-                actions=[*READS, "dynamodb:PutItem"], resources=[self.table.table_arn]
-            )
-        )
+        function = self._function("provision", timeout=Duration.minutes(4))
+        self._wiring.connect(function, manages_keys=True)
         return function
+
+    @cached_property
+    def _schedules(self) -> DeclaredSchedules:
+        return DeclaredSchedules(self._provisioner)
 
     def _function(self, entry: str, **props: Any) -> lambda_.Function:
         return self._functions.create(self, entry.title(), entry=entry, code=self._code, **props)

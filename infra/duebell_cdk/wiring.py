@@ -58,14 +58,10 @@ class Wiring:
     def add_plain_queue(self, name: str, queue: sqs.IQueue) -> None:
         self._add_queue(name, {"url": queue.queue_url, "plain": True})
 
-    def configure(self, function: lambda_.Function) -> None:
-        """Give a function the settings, and no permissions."""
-        self._functions.append(function)
-        self._set_environment(function)
-
     def connect(self, function: lambda_.Function, *, manages_keys: bool = False) -> None:
         """Give a function all that it needs to run the engine."""
-        self.configure(function)
+        self._functions.append(function)
+        self._set_environment(function)
         for statement in (*store_access(self._table), self._send):
             function.add_to_role_policy(statement)
         if not manages_keys:

@@ -1,5 +1,7 @@
 """The stack of infra/app.py, and what only the tests need beside it."""
 
+from pathlib import Path
+
 from aws_cdk import App, CfnOutput
 from aws_cdk import aws_iam as iam
 
@@ -7,6 +9,7 @@ from infra.app import DuebellStack
 
 app = App()
 stack = DuebellStack(app)
+stack.scheduler.add_consumer("ticker", code=Path(__file__).with_name("ticker"), app="app:app")
 
 application = iam.Role(stack, "Application", assumed_by=iam.AccountRootPrincipal())
 secret = stack.scheduler.grant_api_key(application)

@@ -76,6 +76,12 @@ class Deployment:
     def wait_for(self, id: str, state: str, timeout: float = 60) -> dict:
         return _poll(lambda: self.job(id), lambda job: job["state"] == state, timeout)
 
+    def runs(self, schedule: str) -> list[dict]:
+        return self.request("GET", f"/v1/jobs?schedule_id={schedule}").json()["items"]
+
+    def wait_for_run(self, schedule: str) -> dict:
+        return _poll(lambda: self.runs(schedule), bool, timeout=60)[0]
+
     def wait_for_message(self, queue_url: str, id: str) -> str:
         """The body of the message about one job. Those about others are kept for their tests."""
         sqs = self.ministack.client("sqs")

@@ -56,6 +56,7 @@ def test_a_throwaway_deployment_leaves_nothing_behind(stack):
 
 
 def test_functions_default_to_arm64_and_a_current_python(example, functions):
+    functions["provision"] = example.stack.scheduler.node.find_child("Provision")
     assert len(example.all("Lambda::Function")) == len(functions)
     for entry, function in functions.items():
         properties = example.properties(function)
@@ -63,7 +64,9 @@ def test_functions_default_to_arm64_and_a_current_python(example, functions):
 
         assert properties["Handler"] == f"duebell_functions.{entry}.handler"
         assert (properties["Runtime"], properties["Architectures"]) == ("python3.14", ["arm64"])
-        assert properties.get("RecursiveLoop") == (None if entry == "api" else "Allow")
+        assert properties.get("RecursiveLoop") == (
+            None if entry in ("api", "provision") else "Allow"
+        )
         assert "ReservedConcurrentExecutions" not in properties
         assert log_group["RetentionInDays"] == 30
 
@@ -263,8 +266,8 @@ def test_two_deployments_share_no_name(tmp_path):
             value
             for resource in resources.values()
             for key, value in resource["Properties"].items()
-            # A policy's name is local to its role, and a stage's to its API.
-            if key.endswith("Name") and key not in ("PolicyName", "StageName")
+            # These are local to a role, an API and a table.
+            if key.endswith("Name") and key not in ("PolicyName", "StageName", "DefaultName")
             if value.partition(".")[0] not in resources
         }
         return chosen | {result.environment(result.stack.scheduler.api_function)["DUEBELL_NAME"]}

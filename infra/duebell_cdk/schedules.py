@@ -1,0 +1,63 @@
+"""Syncs the schedules that consumers' apps declare, in each deploy that could change them."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import cast
+
+import jsii
+from aws_cdk import CustomResource, Duration, IStableStringProducer, Lazy, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+
+from duebell_cdk.consumer import Consumer
+from duebell_cdk.user_code import UserCode
+
+
+class DeclaredSchedules:
+    def __init__(self, provisioner: lambda_.Function) -> None:
+        self._provisioner = provisioner
+        self._apps: dict[tuple[Path, str], dict[str, str]] = {}
+
+    def add(self, queue: str, code: UserCode, consumer: Consumer) -> None:
+        """Of the consumers that share an app, the first speaks for it."""
+        if (code.directory, code.app) in self._apps:
+            return
+        module = code.app.partition(":")[0]
+        app = {
+            "Function": consumer.function.function_name,
+            "App": code.app,
+            # Two directories may each have a tasks.py, but no two consumers share a queue.
+            "DefaultName": module if queue == "default" else f"{module}@{queue}",
+            "Revision": Lazy.string(_Revision(consumer.function)),
+        }
+        self._provisioner.add_to_role_policy(
+            iam.PolicyStatement(
+                actions=["lambda:InvokeFunction"], resources=[consumer.function.function_arn]
+            )
+        )
+        CustomResource(
+            consumer,
+            "Schedules",
+            resource_type="Custom::DuebellSchedules",
+            service_token=self._provisioner.function_arn,
+            # CloudFormation would wait an hour for a function that crashed.
+            service_timeout=Duration.minutes(5),
+            # Only running an app shows its name, so each is compared with those before it.
+            properties={**app, "EarlierApps": list(self._apps.values())},
+        )
+        self._apps[code.directory, code.app] = app
+
+
+@jsii.implements(IStableStringProducer)
+class _Revision:
+    """Worked out at synthesis, as the environment can grow until then."""
+
+    def __init__(self, function: lambda_.Function) -> None:
+        self._resource = cast(lambda_.CfnFunction, function.node.default_child)
+
+    def produce(self) -> str:
+        # Not `resource.environment`, which reaches Python as an empty struct.
+        properties = Stack.of(self._resource).resolve(self._resource._cfn_properties)
+        inputs = [properties["code"], properties["environment"], properties.get("layers")]
+        return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

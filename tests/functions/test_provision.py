@@ -1,0 +1,141 @@
+"""The provision function and real consumers, with the calls between them made in this process."""
+
+import io
+import json
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+
+from duebell import App
+from duebell.testing.functions import Function
+
+
+def app_with(name=None, **crons):
+    app = App(name)
+    task = app.task("report")(lambda payload, run: None)
+    for id, cron in crons.items():
+        app.cron(cron, id=id)(task)
+    return app
+
+
+class Stack:
+    def __init__(self, cloud):
+        self.cloud = cloud
+        self.apps = {}
+        self.provision = Function("provision", cloud.environment, App(), cloud.clock, 240)
+
+    def deploy(self, app, resource="A", earlier=()):
+        """Returns why it failed, if it did."""
+        kind = "Update" if resource in self.apps else "Create"
+        self.apps[resource] = app
+        others = [self._properties(other) for other in earlier]
+        return self._send(kind, resource, self._properties(resource) | {"EarlierApps": others})
+
+    def delete(self, resource="A"):
+        return self._send("Delete", resource, self._properties(resource))
+
+    @property
+    def owners(self):
+        return {id: schedule["owner"] for id, schedule in self.schedules.items()}
+
+    @property
+    def schedules(self):
+        return {item["id"]: item for item in self.call("GET")["items"]}
+
+    def call(self, method, *path):
+        return self.cloud.client._transport.request(method, "v1", "schedules", *path)
+
+    def _properties(self, resource):
+        return {"Function": resource, "App": f"{resource}:app", "DefaultName": resource}
+
+    def _invoke(self, FunctionName, Payload):
+        app = self.apps[FunctionName]
+        if isinstance(app, Exception):
+            error = {"errorType": type(app).__name__, "errorMessage": str(app)}
+            return {"FunctionError": "Unhandled", "Payload": io.StringIO(json.dumps(error))}
+        consumer = Function("consumer", self.cloud.environment, app, self.cloud.clock, 300)
+        return {"Payload": io.StringIO(json.dumps(consumer.invoke(json.loads(Payload))))}
+
+    def _send(self, kind, resource, properties):
+        event = {
+            "RequestType": kind,
+            "ResourceType": "Custom::DuebellSchedules",
+            "LogicalResourceId": resource,
+            "ResourceProperties": properties,
+            "StackId": "stack",
+            "RequestId": "request",
+            "ResponseURL": "http://127.0.0.1:9/",
+        }
+        with (
+            patch("boto3.client", return_value=SimpleNamespace(invoke=self._invoke)),
+            patch("urllib3.request") as respond,
+        ):
+            self.provision.invoke(event)
+        answer = json.loads(respond.call_args.kwargs["body"])
+        assert answer["PhysicalResourceId"] == resource
+        return answer.get("Reason")
+
+
+@pytest.fixture
+def stack(cloud):
+    return Stack(cloud)
+
+
+def test_schedules_follow_the_code_and_go_with_the_stack(stack):
+    assert stack.deploy(app_with(daily="0 2 * * *", old="0 3 * * *")) is None
+    assert stack.owners == {"daily": "app:A", "old": "app:A"}
+
+    assert stack.deploy(app_with(daily="0 4 * * *")) is None
+    assert [schedule["cron"] for schedule in stack.schedules.values()] == ["0 4 * * *"]
+
+    assert stack.delete() is None
+    assert stack.owners == {}
+
+
+def test_a_bad_schedule_fails_the_deploy_and_its_rollback_succeeds(stack):
+    reason = stack.deploy(app_with(good="0 2 * * *", bad="0 25 * * *"))
+
+    assert reason.startswith("schedule bad: cron: ")
+    assert stack.owners == {}
+    assert stack.delete() is None
+
+
+def test_an_import_error_fails_the_deploy_with_its_cause(stack):
+    reason = stack.deploy(ImportError("No module named 'stripe'"))
+
+    assert reason == "A:app could not be loaded: ImportError: No module named 'stripe'"
+
+
+def test_a_renamed_app_keeps_its_schedules_and_their_pauses(stack):
+    stack.deploy(app_with("old", daily="0 2 * * *", dropped="0 3 * * *"))
+    stack.call("POST", "daily", "pause")
+
+    assert stack.deploy(app_with("new", daily="0 2 * * *")) is None
+
+    assert stack.owners == {"daily": "app:new"}
+    assert stack.schedules["daily"]["state"] == "paused"
+
+
+def test_a_rename_that_fails_changes_nothing(stack):
+    stack.deploy(app_with("old", daily="0 2 * * *"))
+
+    assert stack.deploy(app_with("new", daily="0 25 * * *"))
+    assert stack.owners == {"daily": "app:old"}
+
+
+@pytest.mark.parametrize("deleted", ["A", "B"], ids=["cleanup", "rollback"])
+def test_moving_a_named_app_to_another_consumer_keeps_its_schedules(stack, deleted):
+    for resource in "AB":
+        assert stack.deploy(app_with("billing", daily="0 2 * * *"), resource) is None
+
+    assert stack.delete(deleted) is None
+    assert stack.owners == {"daily": "app:billing"}
+
+
+def test_two_apps_with_one_name_fail_the_deploy(stack):
+    stack.deploy(app_with("shop", daily="0 2 * * *"))
+
+    assert "both app:shop" in stack.deploy(app_with("shop", other="0 3 * * *"), "B", earlier="A")
+    assert stack.delete("B") is None
+    assert stack.owners == {"daily": "app:shop"}
