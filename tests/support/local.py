@@ -22,21 +22,21 @@ from duebell.testing.scheduler import FakeScheduler
 
 
 @contextmanager
-def local_scheduler(app, start, path, queues=()):
+def local_scheduler(app, start, path, queues=(), seed=1):
     with fake_clock(to_instant(start)) as clock, closing(SqliteStore(path)) as store:
-        scheduler = LocalScheduler(app, clock, store, ["default", *queues])
+        scheduler = LocalScheduler(app, clock, store, ["default", *queues], seed)
         with bind(DirectSubmitter(scheduler.ctx)), closing(scheduler.dispatcher.attempts):
             yield scheduler
 
 
 class LocalScheduler(FakeScheduler):
-    def __init__(self, app, clock, store, queues):
+    def __init__(self, app, clock, store, queues, seed):
         self.inbox = MemoryQueue()
         ctx = Context(
             store=store,
             queue=self.inbox,
             clock=clock,
-            random=Random(1),
+            random=Random(seed),
             queues=dict.fromkeys(queues, QueueInfo()),
         )
         super().__init__(ctx, clock, keys.new_secret())

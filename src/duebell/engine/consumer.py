@@ -19,6 +19,7 @@ class Work:
     job: Job
     lease: Lease
     payload: Raw
+    results: tuple[Raw, ...] = ()
 
 
 class Handlers(Protocol):

@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
+from duebell.engine import chains
 from duebell.engine.context import Context
-from duebell.engine.epochs import group_epoch
 from duebell.engine.filing import file_job
 from duebell.engine.payloads import Stash
-from duebell.engine.settle import apply_one, require_settled, settle_first
+from duebell.engine.settle import apply_one, settle_first
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.errors import Conflict
-from duebell.model.job import Job, State
+from duebell.model.job import Hold, Job, State
 from duebell.model.requests import JobPatch
 
 
@@ -24,6 +24,8 @@ def patch(ctx: Context, id: str, request: JobPatch) -> Job:
         job = tx.require(Job, id)
         if job.finished or job.state is State.RUNNING:
             raise Conflict(f"id: job {id} is {job.state}, so it can no longer be changed")
+        if request.moves and job.hold is Hold.PREREQUISITES:
+            raise Conflict(f"run_at: the prerequisites of job {id} have started, so it cannot move")
         if request.sets_payload:
             # Zero has filing check every blob's expiry, the new one's included.
             job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
@@ -47,12 +49,4 @@ def cancel_job(tx: Tx, job: Job) -> Job:
 
 def replay(ctx: Context, id: str) -> Job:
     settle_first(ctx, id)
-    return apply_one(ctx, lambda tx: replay_job(tx, tx.require(Job, id)))
-
-
-def replay_job(tx: Tx, job: Job) -> Job:
-    if job.state is not State.DEAD:
-        raise Conflict(f"id: job {job.id} is {job.state}, and only a dead job can be replayed")
-    require_settled(job)
-    job = replace(job, group_epoch=group_epoch(tx, job.spec.group))
-    return file_job(tx, lifecycle.replay(job, tx.now))
+    return apply_one(ctx, lambda tx: chains.replay(tx, tx.require(Job, id)))

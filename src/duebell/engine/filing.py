@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
-from duebell.engine import payloads
+from duebell.engine import payloads, slots
+from duebell.engine.linked import draft_linked
 from duebell.engine.tx import Tx
-from duebell.model import lifecycle
-from duebell.model.job import Duty, Job, State
+from duebell.model import lifecycle, links
+from duebell.model.job import Duty, Hold, Job, State
 from duebell.model.time import SECOND
 
 SETTLE_WITHIN = 30 * SECOND
@@ -13,6 +14,10 @@ SETTLE_WITHIN = 30 * SECOND
 
 def file_job(tx: Tx, job: Job) -> Job:
     before = tx.get(Job, job.id)
+    if before and before.lease and not job.lease and job.spec.limit:
+        slots.free_slot(tx, job, job.spec.limit)
+    if job.state is State.SCHEDULED and job.run_at <= tx.now and needs_prerequisites(job):
+        job = start_prerequisites(tx, job)
     if job.state is State.SCHEDULED and job.run_at <= tx.now + tx.ctx.lookahead:
         job = lifecycle.dispatch(job, tx.now)
     if duties := _duties(tx, before, job):
@@ -25,11 +30,26 @@ def file_job(tx: Tx, job: Job) -> Job:
     return tx.save(job)
 
 
+def needs_prerequisites(job: Job) -> bool:
+    return bool(job.spec.needs) and not job.prerequisites
+
+
+def start_prerequisites(tx: Tx, job: Job) -> Job:
+    """Only once the job is due, so that until then it can be moved or replaced like any other."""
+    specs = links.prerequisites(job)
+    for draft in draft_linked(tx, job, specs, job.run_at):
+        file_job(tx, draft)
+    return lifecycle.hold(replace(job, prerequisites=tuple(specs)), Hold.PREREQUISITES, tx.now)
+
+
 def _duties(tx: Tx, before: Job | None, job: Job) -> tuple[Duty, ...]:
     """What follows from this change, and cannot be done in the same write."""
     if not job.finished or (before and before.finished):
         return ()
     duties = {
+        Duty.FOLLOW_UP: bool(links.follow_ups(job)),
+        Duty.CANCEL_LINKED: job.state is State.CANCELLED and bool(job.prerequisites),
+        Duty.TELL_PARENT: job.linked_from is not None,
         Duty.TELL_SCHEDULE: job.origin is not None,
         Duty.DEAD_LETTER: job.state is State.DEAD and tx.ctx.outbox is not None,
     }

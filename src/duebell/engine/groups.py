@@ -13,7 +13,7 @@ from duebell.engine.epochs import cancel_with_group, group_cancelled, group_epoc
 from duebell.engine.filing import file_job
 from duebell.engine.settle import apply, apply_one
 from duebell.engine.tx import Tx
-from duebell.model.errors import Unavailable
+from duebell.model.errors import Unavailable, is_passing
 from duebell.model.group import Group
 from duebell.model.job import Job, State
 from duebell.model.time import SECOND
@@ -66,7 +66,7 @@ def _mark(ctx: Context, group: Group) -> tuple[Cancellation, str | None]:
     results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
     states = Counter(result for result in results if isinstance(result, State))
     # An unreadable job cannot start, so only an outage is worth another pass.
-    failed = any(type(result) is Unavailable for result in results)
+    failed = any(map(is_passing, results))
     more = len(entries) == _MARKED_AT_ONCE
     cursor = group.cursor if failed else write_cursor(entries[-1]) if more else None
     return Cancellation(

@@ -13,7 +13,7 @@ from duebell.backends.codec import encode_row
 from duebell.backends.store import Check, Delete, Put, Result, Write
 from duebell.engine.context import Context
 from duebell.engine.tx import Edit, Snapshot, Tx, Unread
-from duebell.model.errors import Unavailable
+from duebell.model.errors import Contended, Unavailable
 from duebell.model.record import Message, Record
 from duebell.model.time import SECOND
 
@@ -233,7 +233,7 @@ class _Ledger(Generic[T]):
 def _may_try_again(pending: _Pending, result: Result) -> bool:
     if result is Result.CONFLICT:
         pending.conflicts += 1
-        pending.result = Unavailable("the row keeps changing under this request; try again")
+        pending.result = Contended("the row keeps changing under this request; try again")
     else:
         pending.outages += 1
         pending.result = Unavailable("the store is not taking writes; try again")

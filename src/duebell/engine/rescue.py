@@ -5,20 +5,24 @@ from functools import partial
 from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Range
+from duebell.engine.chains import review
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
 from duebell.engine.filing import file_job
 from duebell.engine.schedules.filing import RESCUE_AFTER
 from duebell.engine.schedules.report import recheck_turn
 from duebell.engine.settle import apply
+from duebell.engine.slots import join_line
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
+from duebell.model.group import Group
 from duebell.model.job import Hold, Job, State
+from duebell.model.limit import Limit
 from duebell.model.record import Lane, Message, Record
 from duebell.model.schedule import Schedule
 
 _PAGE = 1000
-_PUBLISHED: dict[str, type[Record]] = {Job.kind: Job, Schedule.kind: Schedule}
+_PUBLISHED: dict[str, type[Record]] = {kind.kind: kind for kind in (Job, Schedule, Limit, Group)}
 
 
 def wake_job(id: str, tx: Tx) -> Job | None:
@@ -38,19 +42,32 @@ def _rescue(job: Job, tx: Tx) -> Job:
         if job.lease.until > tx.now:
             return replace(job, wake_at=job.lease.until)
         return lifecycle.lose_lease(job, job.lease, tx.now)
-    if job.hold is Hold.EARLIER_RUN:
-        return recheck_turn(tx, job)
+    if job.hold is not None:
+        return lifecycle.expired(job, tx.now) or _recheck(job, tx)
     if job.state is State.QUEUED:
         return lifecycle.expired(job, tx.now) or lifecycle.dispatch(job, tx.now)
     # It has ended and is not settled. Filing it moves its wake time and has it settled.
     return job
 
 
+def _recheck(job: Job, tx: Tx) -> Job:
+    if job.hold is Hold.EARLIER_RUN:
+        job = recheck_turn(tx, job)
+    elif job.hold is Hold.PREREQUISITES:
+        job = review(tx, job)
+    elif job.spec.limit:
+        join_line(tx, job, job.spec.limit)
+    return lifecycle.hold(job, job.hold, tx.now) if job.hold else job
+
+
 def recover(ctx: Context) -> None:
     """After a restart of the only process: every message is gone and every attempt has stopped."""
     position: Entry | None = None
     horizon = ctx.clock.now() + ctx.lookahead + RESCUE_AFTER
-    published = [Range(Lane.ACTIVE), Range(Lane.SCHEDULES, 0, horizon)]
+    published = [
+        Range(Lane.ACTIVE),
+        *(Range(lane, 0, horizon) for lane in (Lane.SCHEDULES, Lane.HOUSEKEEPING)),
+    ]
     while entries := ctx.store.page(Index.LANE, published, limit=_PAGE, after=position):
         results = apply(ctx, [partial(_recover_row, entry) for entry in entries])
         ctx.queue.publish([m for m in results if isinstance(m, Message)], ctx.clock.now())

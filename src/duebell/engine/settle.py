@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from duebell.engine import payloads
+from duebell.engine import chains, payloads
 from duebell.engine.context import Context
 from duebell.engine.filing import file_job
 from duebell.engine.ledger import Change, commit, known, read, unwrap
@@ -21,7 +21,12 @@ from duebell.model.views import dead_letter_view
 
 T = TypeVar("T")
 
-_DUTIES = {Duty.TELL_SCHEDULE: report_end}
+_DUTIES = {
+    Duty.FOLLOW_UP: chains.create_follow_ups,
+    Duty.CANCEL_LINKED: chains.cancel_linked,
+    Duty.TELL_PARENT: chains.tell_parent,
+    Duty.TELL_SCHEDULE: report_end,
+}
 
 log = logging.getLogger("duebell")
 
@@ -72,17 +77,11 @@ def _discharge(owing: Job, tx: Tx) -> None:
     if job is None or job.ticket != owing.ticket or job.owed[:1] != owing.owed[:1]:
         return
     done = file_job(tx, replace(job, owed=job.owed[1:]))
-    if follow_up := _DUTIES.get(job.owed[0]):
+    if effect := _DUTIES.get(job.owed[0]):
         # In the same write, so that it happens exactly once.
-        follow_up(tx, done)
-
-
-def require_settled(job: Job) -> None:
-    """Before a finished job is replaced or replayed, or what follows from its end would be lost."""
-    if job.owed:
-        raise Unavailable(f"id: job {job.id} has only just ended; try again in a moment")
+        effect(tx, done)
 
 
 def settle_first(ctx: Context, id: str) -> None:
-    if job := read(ctx, lambda tx: tx.get(Job, id)):
+    if job := read(ctx, lambda tx: tx.find(Job, id)):
         settle(ctx, [job])

@@ -3,12 +3,15 @@
 from enum import Enum, auto
 
 from duebell.engine import payloads
+from duebell.engine.chains import review
 from duebell.engine.consumer import Consumer, Work
 from duebell.engine.epochs import cancel_with_group, group_cancelled
-from duebell.engine.filing import file_job
+from duebell.engine.filing import file_job, needs_prerequisites, start_prerequisites
+from duebell.engine.linked import results_for
+from duebell.engine.slots import take_slot
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
-from duebell.model.job import Job, Lease, Reason, State
+from duebell.model.job import Hold, Job, Lease, Reason, State
 from duebell.model.record import Message
 from duebell.model.time import SECOND, format_duration
 
@@ -29,7 +32,7 @@ def start(consumer: Consumer, message: Message, lease_id: int, tx: Tx) -> Work |
         return Skip.DONE
     if job.lease and job.lease.id == lease_id and (payload := payloads.load(tx, job.spec)):
         # This very start landed, and its answer was lost.
-        return Work(job, job.lease, payload)
+        return Work(job, job.lease, payload, results_for(tx, job) or ())
     if job.state is not State.QUEUED:
         return Skip.DONE
     if tx.now < job.run_at:
@@ -42,6 +45,8 @@ def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work |
         return _instead(tx, cancel_with_group(job, tx))
     if expired := lifecycle.expired(job, tx.now):
         return _instead(tx, expired)
+    if needs_prerequisites(job):
+        return _instead(tx, start_prerequisites(tx, job))
     terms = consumer.handlers.terms(job.spec)
     if terms is None:
         return _instead(tx, lifecycle.await_handler(job, tx.now))
@@ -58,10 +63,15 @@ def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work |
     if payload is None:
         detail = "The row that held the payload is gone."
         return _instead(tx, lifecycle.bury(job, Reason.PAYLOAD_LOST, detail, tx.now))
+    results = results_for(tx, job)
+    if results is None:
+        return _instead(tx, review(tx, job))
+    if job.spec.limit and not take_slot(tx, job, job.spec.limit):
+        return _instead(tx, lifecycle.hold(job, Hold.LIMIT, tx.now))
     retry = job.spec.retry.over(terms.retry) if job.spec.retry else terms.retry
     until = tx.now + (consumer.renewable_lease or timeout + LEASE_MARGIN)
     lease = Lease(lease_id, tx.now + timeout, until, retry)
-    return Work(file_job(tx, lifecycle.begin(job, lease, tx.now)), lease, payload)
+    return Work(file_job(tx, lifecycle.begin(job, lease, tx.now)), lease, payload, results)
 
 
 def _instead(tx: Tx, job: Job) -> Skip:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from duebell.engine.chains import require_settled
 from duebell.engine.context import Context
 from duebell.engine.epochs import group_epoch
 from duebell.engine.filing import file_job
 from duebell.engine.payloads import Stash
-from duebell.engine.settle import apply, apply_one, require_settled, settle_first
+from duebell.engine.settle import apply, apply_one, settle_first
 from duebell.engine.specs import build_spec
 from duebell.engine.tx import Snapshot, Tx
 from duebell.model import lifecycle
@@ -91,6 +92,8 @@ def _replace(draft: Job, tx: Tx) -> Submitted:
             return Submitted(job, created=False)
         if job.state is State.RUNNING:
             raise Conflict(f"id: job {job.id} is running; replace it when its attempt has ended")
+        if job.prerequisites and not job.finished:
+            raise Conflict(f"id: the prerequisites of job {job.id} have started; cancel it first")
         require_settled(job)
     return Submitted(_admit(tx, draft), created=job is None or job.finished)
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Put, Range
 from duebell.engine import groups
+from duebell.engine.admit import wake_limit
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.rescue import wake_job
@@ -18,6 +19,7 @@ from duebell.engine.tx import Tx
 from duebell.model.errors import NewerFormat, Unavailable, Unreadable
 from duebell.model.group import Group
 from duebell.model.job import Job
+from duebell.model.limit import Limit
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
 from duebell.model.schedule import Schedule
 
@@ -37,6 +39,7 @@ _PARTS: dict[str, list[Lane]] = {
 }
 _WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
     Job.kind: wake_job,
+    Limit.kind: wake_limit,
     Schedule.kind: wake_schedule,
     Group.kind: groups.wake_group,
 }

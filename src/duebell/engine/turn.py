@@ -12,7 +12,7 @@ from duebell.engine.epochs import group_cancelled
 from duebell.engine.finish import finish
 from duebell.engine.ledger import Change, commit, known
 from duebell.engine.start import Skip, start
-from duebell.model.errors import NewerFormat, Unreadable
+from duebell.model.errors import Contended, NewerFormat, Unreadable
 from duebell.model.job import Job
 from duebell.model.record import Message, Record
 from duebell.model.report import Report
@@ -65,7 +65,7 @@ def take_turn(
 def _sort_start(turn: Turn, message: Message, result: Work | Skip | Exception | None) -> None:
     if isinstance(result, Work):
         turn.started.append(result)
-    elif result is Skip.LATER:
+    elif result is Skip.LATER or isinstance(result, Contended):
         turn.later.append(message)
     elif isinstance(result, Exception):
         log.warning("Job %s could not be started: %r", message.id, result)

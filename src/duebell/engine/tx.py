@@ -74,9 +74,12 @@ class Tx:
         if unread := [k for k in keys if k not in self._snapshot and k not in self._planned]:
             raise Unread(unread)
 
+    def find(self, kind: type[R], id: str) -> R | None:
+        """For an id from a URL, which may be longer than any key that the store would accept."""
+        return self.get(kind, id) if len(id.encode()) <= _LONGEST_ID else None
+
     def require(self, kind: type[R], id: str) -> R:
-        # An id from a URL may be longer than any key that the store would accept.
-        record = self.get(kind, id) if len(id.encode()) <= _LONGEST_ID else None
+        record = self.find(kind, id)
         if record is None:
             raise NotFound(f"id: there is no {kind.kind} {quoted(id)}")
         return record

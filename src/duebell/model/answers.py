@@ -36,8 +36,18 @@ class RetryInfo(Answer):
     max_backoff: float | None
 
 
+class LimitInfo(Answer):
+    key: str
+    concurrency: int | None
+    rate: int | None
+    per: float | None
+
+
 class JobTerms(Answer):
     task: str | None
+    url: str | None
+    method: str | None
+    headers: dict[str, str] | None
     queue: str
     group: str | None
     payload: Any
@@ -45,6 +55,14 @@ class JobTerms(Answer):
     retry: RetryInfo | None
     timeout: float | None
     expires_after: float | None
+    limit: LimitInfo | None
+    needs: "list[LinkedTerms]"
+    then: "list[LinkedTerms]"
+    on_failure: "list[LinkedTerms]"
+
+
+class LinkedTerms(JobTerms):
+    delay: float
 
 
 class JobInfo(JobTerms):
@@ -61,6 +79,9 @@ class JobInfo(JobTerms):
     idempotency_key: str
     schedule_id: str | None
     note: str | None
+    linked_from: str | None
+    prerequisites: list[str]
+    follow_ups: list[str]
     cancel_requested: bool
     dispatches: int
     attempt: int

@@ -27,6 +27,16 @@ RUNS_KEPT = 20
 GAPS_KEPT = 10
 CALENDAR_DATES = 1000
 
+CHAIN_JOBS = 40
+"""With a blob each, they still fit in one transaction of 100 writes."""
+CHAIN_DEPTH = 10
+CHAIN_PAYLOAD_BYTES = KIB * KIB
+SPEC_BYTES = 96 * KIB
+"""A job's terms with those of its chain, large payloads aside."""
+
+CONCURRENCY = 500
+RATE = 1_000_000
+
 ATTEMPTS = 1000
 SNOOZES = 1000
 TIMEOUT = 7 * DAY

@@ -45,6 +45,10 @@ class Unavailable(DuebellError):
     status = 503
 
 
+class Contended(Unavailable):
+    """Other writers kept changing a row first."""
+
+
 class NewerFormat(Unavailable):
     """A later release wrote this row or message, so this one leaves it alone."""
 
@@ -55,3 +59,8 @@ class Unreadable(Unavailable):
     def __init__(self, detail: str, key: str | None = None) -> None:
         super().__init__(detail)
         self.key = key
+
+
+def is_passing(error: object) -> bool:
+    """Whether the same step may work if it is tried again soon."""
+    return isinstance(error, Unavailable) and not isinstance(error, NewerFormat | Unreadable)

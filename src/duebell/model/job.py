@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Raw, Struct
 
 from duebell.model.jsontext import NULL
-from duebell.model.record import Lane, Message, Places, Record
+from duebell.model.record import Lane, Message, Place, Places, Record
 from duebell.model.spec import JobSpec, RetryPolicy
 from duebell.model.time import Instant
 
@@ -47,6 +47,9 @@ class Reason(StrEnum):
     UNKNOWN_TASK = "unknown_task"
     TIMEOUT_TOO_LONG = "timeout_too_long"
     PAYLOAD_LOST = "payload_lost"
+    PREREQUISITE_DEAD = "prerequisite_dead"
+    PREREQUISITE_LOST = "prerequisite_lost"
+    PREREQUISITE_CANCELLED = "prerequisite_cancelled"
     CANCELLED = "cancelled"
     GROUP_CANCELLED = "group_cancelled"
     REPLACED = "replaced"
@@ -57,11 +60,16 @@ class Hold(StrEnum):
     """What a waiting job waits for."""
 
     EARLIER_RUN = "earlier_run"
+    PREREQUISITES = "prerequisites"
+    LIMIT = "limit"
 
 
 class Duty(StrEnum):
     """Something that still has to follow from a change to a job."""
 
+    FOLLOW_UP = "follow_up"
+    CANCEL_LINKED = "cancel_linked"
+    TELL_PARENT = "tell_parent"
     TELL_SCHEDULE = "tell_schedule"
     DEAD_LETTER = "dead_letter"
 
@@ -69,6 +77,15 @@ class Duty(StrEnum):
 class Origin(Struct, frozen=True):
     schedule_id: str
     timezone: str
+
+
+class Failure(Struct, frozen=True):
+    """What an `on_failure` job is told of the job that died."""
+
+    job_id: str
+    task: str | None
+    reason: str
+    error: str | None
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True):
@@ -113,6 +130,16 @@ class Job(Record, frozen=True, kw_only=True):
     dispatches: int = 0
     wake_at: Instant | None = None
     hold: Hold | None = None
+    invited: bool = False
+    """It has waited its turn behind its limit."""
+
+    linked_from: str | None = None
+    """The job that needs this one, or that this one follows."""
+    prerequisites: tuple[str, ...] = ()
+    follow_ups: tuple[str, ...] = ()
+    inherited: tuple[Raw, ...] = ()
+    """The result of the job that this one follows."""
+    failure: Failure | None = None
 
     attempt: int = 0
     attempts: tuple[Attempt, ...] = ()
@@ -157,7 +184,13 @@ class Job(Record, frozen=True, kw_only=True):
             lane=(lane, self.listed_at if self.wake_at is None else self.wake_at),
             group=None if group is None else (group, self.created_at),
             owner=(runs_of(self.origin.schedule_id), self.scheduled_for) if self.origin else None,
+            line=self._line(),
         )
+
+    def _line(self) -> Place | None:
+        if self.hold is Hold.LIMIT and self.spec.limit:
+            return line_of_limit(self.spec.limit.key), self.scheduled_for
+        return None
 
     def message(self) -> Message | None:
         if self.state is not State.QUEUED:
@@ -169,6 +202,10 @@ class Job(Record, frozen=True, kw_only=True):
 def runs_of(schedule_id: str) -> str:
     """The partition of the owner index that lists a schedule's runs."""
     return f"runs:{schedule_id}"
+
+
+def line_of_limit(key: str) -> str:
+    return f"limit:{key}"
 
 
 # Queued and running share a lane, so that starting a job writes nothing to the index.

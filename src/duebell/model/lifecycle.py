@@ -9,12 +9,22 @@ from duebell.model.job import Attempt, Hold, Job, Lease, Outcome, Reason, State
 from duebell.model.report import Report
 from duebell.model.spec import JobSpec, RetryPolicy
 from duebell.model.text import clip, quoted
-from duebell.model.time import HOUR, MINUTE, SECOND, Duration, Instant, format_duration, format_time
+from duebell.model.time import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    Duration,
+    Instant,
+    format_duration,
+    format_time,
+)
 
 FIRST_RESCUE = 30 * SECOND
 SLOWEST_RESCUE = 30 * MINUTE
 # What a job waits for lets it go. This second look is only a safety net.
-RECHECK_HOLD = HOUR
+FIRST_RECHECK = HOUR
+SLOWEST_RECHECK = 14 * DAY
 
 
 def create(id: str, spec: JobSpec, due: Instant, nonce: str, now: Instant) -> Job:
@@ -43,18 +53,24 @@ def wait_until(job: Job, due: Instant) -> Job:
         wake_at=None,
         lease=None,
         hold=None,
+        invited=False,
     )
 
 
 def move(job: Job, due: Instant) -> Job:
-    moved = replace(job, run_at=due) if job.hold else wait_until(job, due)
+    keeps_its_place = job.hold is Hold.EARLIER_RUN
+    moved = replace(job, run_at=due) if keeps_its_place else wait_until(job, due)
     # A run stays the run of its intended time.
-    scheduled_for = job.scheduled_for if job.origin else due
+    scheduled_for = job.scheduled_for if job.origin or job.linked_from else due
     return replace(moved, scheduled_for=scheduled_for, start_by=_start_by(job.spec, due))
 
 
 def hold(job: Job, why: Hold, now: Instant) -> Job:
-    wake_at = max(job.run_at, now) + RECHECK_HOLD
+    # Ever rarer, or a long line would cost writes in proportion to the square of its length.
+    patience = min(max(2 * (now - job.run_at), FIRST_RECHECK), SLOWEST_RECHECK)
+    wake_at = max(job.run_at, now) + patience
+    if job.start_by is not None:
+        wake_at = min(wake_at, job.start_by + 1)
     return replace(job, state=State.WAITING, hold=why, wake_at=wake_at, dispatches=0)
 
 
@@ -165,6 +181,8 @@ def replay(job: Job, now: Instant) -> Job:
         attempt=0,
         snoozes=0,
         replays=job.replays + 1,
+        follow_ups=(),
+        cancel_requested=False,
         unknown_since=None,
         finished_at=None,
         kept_until=None,

@@ -21,8 +21,9 @@ from duebell.model.fields import (
     resolve,
 )
 from duebell.model.job import State
-from duebell.model.spec import DEFAULT_QUEUE, RetryTerms
-from duebell.model.time import Instant, format_duration, in_zone, to_instant
+from duebell.model.spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
+from duebell.model.time import SECOND, Instant, format_duration, in_zone, to_instant
+from duebell.model.webhook_requests import WebhookFields
 
 
 class RetryRequest(Request):
@@ -34,19 +35,46 @@ class RetryRequest(Request):
         return RetryTerms(self.attempts, self.backoff, self.max_backoff)
 
 
-class JobBody(Request):
+class LimitRequest(Request):
+    key: Name
+    concurrency: Annotated[StrictInt, Field(ge=1, le=bounds.CONCURRENCY)] | None = None
+    rate: Annotated[StrictInt, Field(ge=1, le=bounds.RATE)] | None = None
+    per: PositiveSpan | None = None
+
+    @model_validator(mode="after")
+    def _check_terms(self) -> Self:
+        if self.concurrency is None and self.rate is None:
+            raise refuse("concurrency", "give concurrency, or rate and per, or all three")
+        if (self.rate is None) != (self.per is None):
+            raise refuse("per", 'rate and per go together, such as rate 100 per "1m"')
+        return self
+
+    def terms(self) -> LimitTerms:
+        return LimitTerms(self.key, self.concurrency, self.rate, self.per or SECOND)
+
+
+class JobBody(WebhookFields):
     """A job with no time and no id."""
 
-    task: Name
+    task: Name | None = None
     queue: Name = DEFAULT_QUEUE
     payload: Payload = Field(default_factory=lambda: jsontext.NULL)
     group: GroupName | None = None
     retry: RetryRequest | None = None
     timeout: PositiveSpan | None = None
     expires_after: PositiveSpan | None = None
+    limit: LimitRequest | None = None
+    needs: "list[LinkedJob] | None" = None
+    then: "list[LinkedJob] | None" = None
+    on_failure: "list[LinkedJob] | None" = None
+
+    def links(self) -> "dict[str, list[LinkedJob]]":
+        return {link: getattr(self, link) or [] for link in ("needs", "then", "on_failure")}
 
     @model_validator(mode="after")
-    def _check_timeout(self) -> Self:
+    def _check_target(self) -> Self:
+        if (self.task is None) == (self.url is None):
+            raise refuse("task", "is required, or else url; give one of the two")
         if self.timeout and self.timeout > bounds.TIMEOUT:
             raise refuse("timeout", f"must be at most {format_duration(bounds.TIMEOUT)}")
         return self
@@ -56,6 +84,12 @@ class JobBody(Request):
         terms = _as_asked(self)
         terms.pop("id", None)
         return blake2b(msgspec.json.encode(terms, order="sorted"), digest_size=8).hexdigest()
+
+
+class LinkedJob(JobBody):
+    """A job in a chain."""
+
+    delay: Span | None = None
 
 
 class DueTime(Request):

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
+
+from duebell.model.job import Failure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +21,10 @@ class Run:
     idempotency_key: str
     """The same for every attempt at this job, and different for every other job."""
     schedule_id: str | None = None
+    results: list[Any] = field(default_factory=list)
+    """Of the job's `needs`, in order; or else of the job whose `then` it is."""
+    failure: Failure | None = None
+    """For an `on_failure` job: which job died, and why."""
 
     read_time_left: Callable[[], timedelta] = field(default=lambda: timedelta.max, repr=False)
     read_cancelled: Callable[[], bool] = field(default=lambda: False, repr=False)

@@ -56,8 +56,22 @@ class TaskTerms(Struct, frozen=True):
     timeout: Duration | None = None
 
 
+class LimitTerms(Struct, frozen=True, omit_defaults=True):
+    key: str
+    concurrency: int | None = None
+    rate: int | None = None
+    per: Duration = SECOND
+
+
+class Webhook(Struct, frozen=True, omit_defaults=True):
+    url: str
+    method: str = "POST"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
 class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: str | None = None
+    webhook: Webhook | None = None
     queue: str = DEFAULT_QUEUE
     relayed: bool = False
     payload: Raw = NULL
@@ -67,6 +81,12 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     retry: RetryTerms | None = None
     timeout: Duration | None = None
     expires_after: Duration | None = None
+    limit: LimitTerms | None = None
+    needs: "tuple[JobSpec, ...]" = ()
+    then: "tuple[JobSpec, ...]" = ()
+    on_failure: "tuple[JobSpec, ...]" = ()
+    delay: Duration = 0
+    """For a job in a chain: how long after it could first start."""
 
     @property
     def route(self) -> str:
@@ -76,3 +96,5 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def blobs(self) -> Iterator[str]:
         if self.blob:
             yield self.blob
+        for linked in self.needs + self.then + self.on_failure:
+            yield from linked.blobs()

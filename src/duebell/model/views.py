@@ -8,13 +8,17 @@ from msgspec import Raw
 
 from duebell.model.errors import DuebellError
 from duebell.model.job import Attempt, Hold, Job, Outcome, State
-from duebell.model.spec import JobSpec
+from duebell.model.spec import JobSpec, LimitTerms
 from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
 from duebell.model.worker import Worker
 
 View: TypeAlias = dict[str, Any]
 
-_HOLDS = {Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end."}
+_HOLDS = {
+    Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end.",
+    Hold.PREREQUISITES: "Waiting for its prerequisites.",
+    Hold.LIMIT: "Waiting in line: its limit is full.",
+}
 
 
 def problem_view(error: DuebellError) -> View:
@@ -37,6 +41,9 @@ def job_view(job: Job, payload: Raw | None = None) -> View:
         "idempotency_key": job.idempotency_key,
         "schedule_id": job.schedule_id,
         "note": job.note,
+        "linked_from": job.linked_from,
+        "prerequisites": job.prerequisites,
+        "follow_ups": job.follow_ups,
         "cancel_requested": job.cancel_requested,
         "dispatches": job.dispatches,
         "attempt": job.attempt,
@@ -55,6 +62,10 @@ def spec_view(spec: JobSpec, payload: Raw | None = None) -> View:
     }
     return {
         "task": spec.task,
+        "url": spec.webhook and spec.webhook.url,
+        "method": spec.webhook and spec.webhook.method,
+        # Their values are often secrets.
+        "headers": spec.webhook and {name: "[hidden]" for name, _ in spec.webhook.headers},
         "queue": spec.queue,
         "group": spec.group,
         "payload": spec.payload if payload is None else payload,
@@ -62,7 +73,20 @@ def spec_view(spec: JobSpec, payload: Raw | None = None) -> View:
         "retry": retry,
         "timeout": seconds_view(spec.timeout),
         "expires_after": seconds_view(spec.expires_after),
+        "limit": spec.limit and _limit_view(spec.limit),
+        "needs": [_linked_view(linked) for linked in spec.needs],
+        "then": [_linked_view(linked) for linked in spec.then],
+        "on_failure": [_linked_view(linked) for linked in spec.on_failure],
     }
+
+
+def _linked_view(spec: JobSpec) -> View:
+    return spec_view(spec) | {"delay": seconds_view(spec.delay)}
+
+
+def _limit_view(limit: LimitTerms) -> View:
+    per = None if limit.rate is None else seconds_view(limit.per)
+    return {"key": limit.key, "concurrency": limit.concurrency, "rate": limit.rate, "per": per}
 
 
 def envelope_view(job: Job, payload: Raw) -> View:

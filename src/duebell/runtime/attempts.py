@@ -10,6 +10,7 @@ from duebell.engine.context import Context
 from duebell.engine.finish import should_stop
 from duebell.engine.ledger import commit
 from duebell.engine.turn import Ended
+from duebell.model import jsontext
 from duebell.model.job import Outcome
 from duebell.model.report import Report
 from duebell.model.run import Run
@@ -83,6 +84,8 @@ class Attempts:
             ),
             schedule_id=job.schedule_id,
             attempt=job.attempt,
+            results=[jsontext.load(result) for result in work.results],
+            failure=job.failure,
             idempotency_key=job.idempotency_key,
             read_time_left=lambda: timedelta(
                 microseconds=max(work.lease.deadline - clock.now(), 0)

@@ -12,7 +12,7 @@ from msgspec import Raw
 from duebell.model.run import Run
 from duebell.model.spec import TaskTerms
 from duebell.sdk.binding import current_submitter
-from duebell.sdk.options import JobOptions
+from duebell.sdk.options import JobBody, JobOptions, LinkOptions
 from duebell.sdk.payloads import PayloadReader
 
 if TYPE_CHECKING:
@@ -41,8 +41,11 @@ class Task(Generic[P, R]):
         self, payload: P, *, replace: bool = False, **options: Unpack[JobOptions]
     ) -> JobInfo:
         """Create a job for this task. With `replace`, one with the same id gives way to it."""
-        body = {"task": self.name, "queue": self.queue, "payload": payload, **options}
-        return current_submitter().submit(body, replace=replace)
+        return current_submitter().submit({**self.job(payload), **options}, replace=replace)
+
+    def job(self, payload: P, **options: Unpack[LinkOptions]) -> JobBody:
+        """Describe a job without creating it: for a chain, a batch or a schedule."""
+        return {"task": self.name, "queue": self.queue, "payload": payload, **options}
 
     def read_payload(self, text: Raw) -> P:
         payload: P = self._reader.read(text)

@@ -34,8 +34,9 @@ def backfill(ctx: Context, id: str, request: BackfillRequest) -> list[Backfilled
     wanted = [time for time, run in zip(times, found, strict=True) if run is None]
     if not request.dry_run:
         _check_room(schedule, len(wanted))
-        for start in range(0, len(wanted), runs.RUNS_PER_WRITE):
-            apply_one(ctx, partial(_create, id, wanted[start : start + runs.RUNS_PER_WRITE]))
+        step = runs.runs_per_write(schedule)
+        for start in range(0, len(wanted), step):
+            apply_one(ctx, partial(_create, id, wanted[start : start + step]))
     return [Backfilled(schedule.run_id(time), time, time not in wanted) for time in times]
 
 

@@ -102,8 +102,8 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
 
 
 def _create_runs(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
-    left = rules.runs_left(schedule)
-    most = runs.RUNS_PER_WRITE if left is None else min(left, runs.RUNS_PER_WRITE)
+    left, most = rules.runs_left(schedule), runs.runs_per_write(schedule)
+    most = most if left is None else min(left, most)
     due: list[Instant] = []
     cursor = schedule.cursor
     while cursor is not None and cursor <= schedule.catch_up_to and len(due) < most:

@@ -7,7 +7,7 @@ from duebell.engine.schedules.filing import file_schedule
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model import schedule_rules as rules
-from duebell.model.job import Hold, Job, Reason
+from duebell.model.job import Job, Reason
 from duebell.model.schedule import PausedBy, Schedule, ScheduleState
 
 
@@ -15,7 +15,8 @@ def report_end(tx: Tx, job: Job) -> None:
     schedule = tx.get(Schedule, job.origin.schedule_id) if job.origin else None
     if schedule is None or job.created_at < schedule.created_at:
         return
-    schedule = rules.add_outcome(schedule, job)
+    if job.linked_from is None:
+        schedule = rules.add_outcome(schedule, job)
     if schedule.state is ScheduleState.ACTIVE and rules.has_failed_too_often(schedule):
         detail = f"Paused after {schedule.consecutive_failures} failures in a row."
         schedule = rules.pause(schedule, PausedBy.FAILURES, detail)
@@ -32,8 +33,7 @@ def recheck_turn(tx: Tx, job: Job) -> Job:
         return cancel_orphan(tx, job)
     if (advanced := runs.advance_line(tx, schedule)) != schedule:
         file_schedule(tx, advanced)
-    job = tx.require(Job, job.id)
-    return lifecycle.hold(job, job.hold, tx.now) if job.hold is Hold.EARLIER_RUN else job
+    return tx.require(Job, job.id)
 
 
 def cancel_orphan(tx: Tx, job: Job) -> Job:

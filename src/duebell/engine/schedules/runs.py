@@ -4,15 +4,17 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
+from duebell.engine.chains import cancel_chain
 from duebell.engine.epochs import group_epoch
 from duebell.engine.filing import file_job
+from duebell.engine.linked import has_work_left
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
 from duebell.model.job import Hold, Job, Origin, Reason
 from duebell.model.schedule import Schedule
 from duebell.model.time import Duration, Instant
 
-RUNS_PER_WRITE = 20
+_RUNS_PER_WRITE = 20
 
 
 def draft_run(tx: Tx, schedule: Schedule, id: str, time: Instant, due: Instant) -> Job:
@@ -40,6 +42,12 @@ def add_run(tx: Tx, schedule: Schedule, run: Job) -> Schedule:
     return replace(schedule, line=(*schedule.line, run.scheduled_for))
 
 
+def runs_per_write(schedule: Schedule) -> int:
+    # A run with a chain may bring its prerequisites into the same write.
+    spec = schedule.spec
+    return 1 if spec.needs or spec.then or spec.on_failure else _RUNS_PER_WRITE
+
+
 def is_busy(schedule: Schedule) -> bool:
     """True only after `advance_line`."""
     return bool(schedule.active or schedule.line)
@@ -48,19 +56,15 @@ def is_busy(schedule: Schedule) -> bool:
 def advance_line(tx: Tx, schedule: Schedule) -> Schedule:
     """Forget the runs that have ended, and let the next one go if none is left."""
     runs = tx.get_all(Job, schedule.active)
-    active = tuple(run.id for run in runs if run and unfinished(tx, run))
+    active = tuple(run.id for run in runs if run and has_work_left(tx, run))
     line = schedule.line
     while line and not active:
-        tx.prefetch(Job.key_of(schedule.run_id(time)) for time in line[:RUNS_PER_WRITE])
+        tx.prefetch(Job.key_of(schedule.run_id(time)) for time in line[:_RUNS_PER_WRITE])
         run, line = tx.get(Job, schedule.run_id(line[0])), line[1:]
         if run and run.hold is Hold.EARLIER_RUN:
             active = (file_job(tx, lifecycle.release(run, tx.now)).id,)
     buffered = schedule.buffered if schedule.buffered in line else None
     return replace(schedule, active=active, line=line, buffered=buffered)
-
-
-def unfinished(tx: Tx, run: Job) -> list[Job]:
-    return [] if run.finished else [run]
 
 
 def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
@@ -69,9 +73,6 @@ def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
     if schedule.buffered is not None:
         ids.append(schedule.run_id(schedule.buffered))
     for run in filter(None, tx.get_all(Job, ids)):
-        for job in unfinished(tx, run):
-            if not job.finished:
-                detail = "Replaced by the schedule's next run."
-                file_job(tx, lifecycle.cancel(job, tx.now, Reason.REPLACED, detail))
+        cancel_chain(tx, run, Reason.REPLACED, "Replaced by the schedule's next run.")
     line = tuple(time for time in schedule.line if time != schedule.buffered)
     return advance_line(tx, replace(schedule, line=line))

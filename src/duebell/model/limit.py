@@ -1,0 +1,82 @@
+"""The shared state of one limit key, and the arithmetic of its slots and its rate."""
+
+from msgspec.structs import replace
+
+from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
+from duebell.model.spec import LimitTerms
+from duebell.model.time import SECOND, Duration, Instant
+
+# A handler starts a moment after its start is recorded, and what it calls counts from then.
+_WINDOW_MARGIN = SECOND // 20
+_BUCKETS = 50
+
+
+class Limit(Record, frozen=True, kw_only=True):
+    kind = "limit"
+
+    terms: LimitTerms
+    """Those of the job that is next in line."""
+    holders: frozenset[str] = frozenset()
+    """The jobs that are running."""
+    invited: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
+    """Jobs let out of line, and until when room is kept for each."""
+    starts: tuple[tuple[Instant, int], ...] = ()
+    """Counts of recent starts, each under the latest time in its bucket."""
+    longest_per: Duration = 0
+
+    has_line: bool = False
+    watch_until: Instant = 0
+    """The index lags, so the line is read again until then, even when it looks empty."""
+    due: Instant | None = None
+    ticket: int = 0
+    dispatches: int = 0
+    wake_at: Instant | None = None
+
+    def free(self, terms: LimitTerms, now: Instant) -> int:
+        """How many jobs could start now, leaving invitations aside."""
+        room = []
+        if terms.concurrency is not None:
+            room.append(terms.concurrency - len(self.holders))
+        if terms.rate is not None:
+            room.append(terms.rate - sum(count for _, count in self._window(terms, now)))
+        return min(room)
+
+    def room(self, terms: LimitTerms, now: Instant) -> int:
+        return self.free(terms, now) - len(self.guests(now))
+
+    def guests(self, now: Instant) -> dict[str, Instant]:
+        return {id: until for id, until in self.invited.items() if until > now}
+
+    def next_opening(self, now: Instant) -> Instant | None:
+        """When time alone may make room."""
+        times = list(self.guests(now).values())
+        if self.terms.rate is not None and (window := self._window(self.terms, now)):
+            times.append(window[0][0] + self.terms.per + _WINDOW_MARGIN)
+        return min(times, default=None)
+
+    def with_start(self, id: str, terms: LimitTerms, now: Instant) -> "Limit":
+        guests = self.guests(now)
+        guests.pop(id, None)
+        holders = self.holders if terms.concurrency is None else self.holders | {id}
+        limit = replace(self, holders=holders, invited=guests)
+        return limit if terms.rate is None else limit._count_start(terms.per, now)
+
+    def _count_start(self, per: Duration, now: Instant) -> "Limit":
+        # Buckets keep the row small at any rate. They can only make a start look more recent.
+        per = max(per, self.longest_per)
+        starts = [start for start in self.starts if start[0] + per + _WINDOW_MARGIN > now]
+        at, count, width = now, 0, max(per // _BUCKETS, 1)
+        if starts and starts[-1][0] // width >= now // width:
+            at, count = starts.pop()
+        return replace(self, starts=(*starts, (max(at, now), count + 1)), longest_per=per)
+
+    def _window(self, terms: LimitTerms, now: Instant) -> list[tuple[Instant, int]]:
+        return [start for start in self.starts if start[0] + terms.per + _WINDOW_MARGIN > now]
+
+    def places(self) -> Places:
+        return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))
+
+    def message(self) -> Message | None:
+        if self.due is None or not self.dispatches:
+            return None
+        return Message(CONTROL_QUEUE, self.kind, self.id, self.ticket, self.due, self.dispatches)
