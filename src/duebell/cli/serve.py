@@ -15,7 +15,7 @@ from duebell.model.net import is_loopback
 from duebell.model.spec import DEFAULT_QUEUE
 from duebell.model.text import quoted
 from duebell.model.time import SECOND
-from duebell.runtime.loading import load_app
+from duebell.runtime.loading import default_name, load_app
 from duebell.sdk.app import App
 
 DEFAULT_DB = Path("duebell.db")
@@ -39,6 +39,10 @@ def serve(
     require_keys: Annotated[
         bool, typer.Option("--require-keys", help="Demand keys on loopback too, as behind a proxy.")
     ] = False,
+    allow_network: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CIDR", help="Let webhooks reach a private network."),
+    ] = None,
     grace: Annotated[int, typer.Option(min=0, help="Seconds for jobs to end on shutdown.")] = 30,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
 ) -> None:
@@ -47,9 +51,11 @@ def serve(
     from duebell.api.handler import Api
     from duebell.runtime.http import listen, serve_http
     from duebell.runtime.local import run_scheduler
+    from duebell.targets.guard import parse_networks
 
+    networks = parse_networks("--allow-network", allow_network or [])
     tasks = load_app(app) if app else App()
-    owner = tasks.owner(app.partition(":")[0]) if app else None
+    owner = tasks.owner(default_name(app)) if app else None
     log_to_terminal(quiet)
     slots = dict.fromkeys(sorted({DEFAULT_QUEUE, *tasks.queues}), concurrency)
     slots |= dict(_read_queue(option, concurrency) for option in queue or [])
@@ -60,7 +66,7 @@ def serve(
     with (
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
-        run_scheduler(db, tasks, slots, grace * SECOND, owner) as ctx,
+        run_scheduler(db, tasks, slots, grace * SECOND, owner, networks) as ctx,
     ):
         api = Api(ctx, require_keys=keyed)
         address = f"[{host}]" if ":" in host else host

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import zoneinfo
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from duebell.cli.output import log_to_terminal
 from duebell.model import bounds
 from duebell.model.errors import Invalid
 from duebell.model.time import SECOND
-from duebell.runtime.loading import load_app
+from duebell.runtime.loading import default_name, load_app
 from duebell.runtime.settings import Settings
 
 
@@ -20,6 +21,12 @@ def worker(
     queue: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Repeat it, most urgent first. Default: DUEBELL_QUEUE."),
+    ] = None,
+    stack: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read the settings from this stack.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which one, if the stack has several.")
     ] = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs at once.")] = 8,
     timeout: Annotated[
@@ -35,14 +42,18 @@ def worker(
 ) -> None:
     """Run jobs from a deployment's queues, for as long as they take.
 
-    It needs AWS credentials, and the DUEBELL_* variables that `add_worker_queue` gives.
+    It needs AWS credentials, and either --stack or the variables that `add_worker_queue` gives.
     """
     from duebell.backends.boto import AWS_ERRORS
     from duebell.runtime.aws import connect
     from duebell.runtime.declared import sync_declared
-    from duebell.runtime.worker import WorkerOptions, run_worker
+    from duebell.runtime.stacks import find_worker_settings
+    from duebell.runtime.worker import WorkerOptions, choose_queues, run_worker
 
-    settings = Settings.from_environment()
+    settings = find_worker_settings(stack, scheduler) if stack else Settings.from_environment()
+    queues = choose_queues(settings, queue or [])
+    # Time zones come from tzdata alone, as in the deployment's functions.
+    zoneinfo.reset_tzpath([])
     tasks = load_app(app)
     log_to_terminal(quiet)
     try:
@@ -50,9 +61,11 @@ def worker(
     except AWS_ERRORS as error:
         raise Invalid(f"AWS: {error}") from None
     if sync:
-        sync_declared(ctx, tasks.owner(app.partition(":")[0]), tasks.schedules)
+        # The queue tells it from a deployed app of the same name, whose schedules it would delete.
+        owner = tasks.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
+        sync_declared(ctx, owner, tasks.schedules)
     options = WorkerOptions(
-        queues=list(dict.fromkeys(queue or [settings.queue])),
+        queues=queues,
         concurrency=concurrency,
         timeout=timeout * SECOND,
         grace=grace * SECOND,
@@ -60,6 +73,6 @@ def worker(
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), run_worker(ctx, settings, tasks, options):
-        queues = ", ".join(options.queues)
-        print(f"Working for {settings.name} on {queues}, {concurrency} at once", flush=True)
+        names = ", ".join(queues)
+        print(f"Working for {settings.name} on {names}, {concurrency} at once", flush=True)
         threading.Event().wait()

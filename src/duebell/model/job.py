@@ -74,9 +74,10 @@ class Duty(StrEnum):
     DEAD_LETTER = "dead_letter"
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, omit_defaults=True):
     schedule_id: str
     timezone: str
+    backfill: bool = False
 
 
 class Failure(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """The requests about schedules."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any
 
@@ -27,11 +28,12 @@ Count = Annotated[StrictInt, Field(ge=1, le=10**9)]
 Note = Annotated[StrictStr, Field(max_length=500)]
 
 
-def _refuse_numbers(value: object) -> object:
+def _read_date(value: object) -> date:
     # pydantic would read a number as epoch seconds.
-    if not isinstance(value, str | date):
-        raise ValueError('must be a date, such as "2027-12-24"')
-    return value
+    with suppress(ValueError):
+        if isinstance(value, str):
+            return date.fromisoformat(value)
+    raise ValueError('must be a date, written as "2027-12-24"')
 
 
 class DstRequest(Request):
@@ -42,7 +44,7 @@ class DstRequest(Request):
 class CalendarRequest(Request):
     holidays: Name | None = None
     dates: Annotated[
-        list[Annotated[date, BeforeValidator(_refuse_numbers)]],
+        list[Annotated[date, BeforeValidator(_read_date)]],
         Field(max_length=bounds.CALENDAR_DATES),
     ] = Field(default_factory=list)
     weekends: StrictBool = False

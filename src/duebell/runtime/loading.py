@@ -8,6 +8,11 @@ from duebell.model.errors import Invalid
 from duebell.sdk.app import App
 
 
+def default_name(name: str) -> str:
+    """What an unnamed app's schedules are owned as. Two apps in one module must differ."""
+    return name.removesuffix(":app")
+
+
 def load_app(name: str) -> App:
     """`name` is module:attribute. An error inside the module is raised as it is."""
     module_name, _, attribute = name.partition(":")

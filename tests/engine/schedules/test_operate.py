@@ -66,6 +66,14 @@ def test_backfill_runs_oldest_first_one_at_a_time_and_only_once(scheduler, scrip
     assert minutes(script.intended) == [60 * n for n in range(-21, 1) if n != -19 for _ in "ab"]
 
 
+@pytest.mark.parametrize("overlap", ["skip", "replace"])
+def test_a_time_that_falls_during_a_backfill_waits_for_it(scheduler, script, overlap):
+    put_schedule(scheduler, steps=["snooze 25m", "ok"], every="1h", overlap=overlap)
+    post(scheduler, "backfill", {"start": START - timedelta(hours=2), "end": START})
+    scheduler.advance(minutes=110)
+    assert minutes(script.intended) == [-120, -120, -60, -60, 0, 0, 60, 60]
+
+
 @pytest.mark.parametrize(
     ("start", "end", "cause"),
     [(-40, -39, "set force"), (-29, 0, "more than 500"), (0, -1, "before start"), (1, 2, "future")],

@@ -15,7 +15,7 @@ from duebell.engine.tx import Tx
 from duebell.model import bounds
 from duebell.model.errors import Conflict, Invalid
 from duebell.model.fields import require_zone
-from duebell.model.job import Job
+from duebell.model.job import Job, Origin
 from duebell.model.schedule import Schedule
 from duebell.model.schedule_requests import BackfillRequest
 from duebell.model.time import Instant, format_time
@@ -70,7 +70,8 @@ def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
     for time, run_id, existing in zip(times, ids, tx.get_all(Job, ids), strict=True):
         if existing is None:
             # It is late by design, and may wait long for its turn, so it does not expire.
-            run = replace(runs.draft_run(tx, schedule, run_id, time, tx.now), start_by=None)
+            run = runs.draft_run(tx, schedule, run_id, time, tx.now)
+            run = replace(run, start_by=None, origin=Origin(id, schedule.timezone, backfill=True))
             schedule = runs.add_run(tx, schedule, run)
     file_schedule(tx, schedule)
 

@@ -117,10 +117,10 @@ def require_owner(schedule: Schedule, owner: str | None) -> None:
             f"id: schedule {schedule.id} was made through the API; delete it there first, "
             "or choose another id"
         )
-    raise Conflict(
-        f"id: schedule {schedule.id} belongs to {schedule.owner}, so change it there; "
-        "it can still be paused and triggered"
-    )
+    way_out = "change it there; it can still be paused and triggered"
+    if owner is not None:
+        way_out = f"{owner} cannot declare it; remove it there first, or choose another id"
+    raise Conflict(f"id: schedule {schedule.id} belongs to {schedule.owner}, so {way_out}")
 
 
 def _create(tx: Tx, id: str, definition: Definition, spec: JobSpec, owner: str | None) -> Schedule:

@@ -91,6 +91,9 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     schedule = runs.advance_line(tx, schedule)
     if policy == "allow" or not runs.is_busy(schedule):
         return replace(schedule, catch_up_to=tx.now)
+    if any(run and run.origin and run.origin.backfill for run in tx.get_all(Job, schedule.active)):
+        # Making up for the past must neither cost today its run, nor be cancelled by it.
+        policy = "buffer"
     if policy == "skip" or (policy == "buffer" and schedule.buffered is not None):
         return pass_over(schedule, times, tx.now, GapReason.OVERLAP)
     if policy == "replace":
