@@ -1,12 +1,13 @@
-"""Hands jobs to plain queues."""
+"""Sends webhooks, and hands jobs to plain queues."""
 
 from duebell.model.record import RELAY_QUEUE
 from duebell.model.spec import RELAY_TIMEOUT
 from duebell.runtime.aws import start_function
 from duebell.runtime.lambda_consumer import LambdaConsumer
-from duebell.targets.plain import PlainQueues
+from duebell.targets.guard import parse_networks
+from duebell.targets.relay import Relay
 
-_, ctx = start_function()
-assert ctx.outbox is not None
+settings, ctx = start_function()
+allowed = parse_networks("DUEBELL_WEBHOOK_NETWORKS", settings.webhook_networks.split(","))
 
-handler = LambdaConsumer(ctx, PlainQueues(ctx.outbox), RELAY_QUEUE, RELAY_TIMEOUT).handle
+handler = LambdaConsumer(ctx, Relay(ctx, allowed), RELAY_QUEUE, RELAY_TIMEOUT).handle

@@ -11,12 +11,14 @@ from duebell.engine.consumer import Consumer
 from duebell.engine.context import Context, QueueInfo
 from duebell.model import bounds
 from duebell.model.key import Role
-from duebell.model.record import CONTROL_QUEUE
+from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
 from duebell.model.time import MINUTE, SECOND, to_instant
 from duebell.runtime.dispatcher import Dispatcher, Pool
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.binding import bind
 from duebell.sdk.handlers import AppHandlers
+from duebell.targets.guard import LOOPBACK
+from duebell.targets.relay import Relay
 from duebell.testing.clock import fake_clock
 from duebell.testing.scheduler import FakeScheduler
 
@@ -43,10 +45,12 @@ class LocalScheduler(FakeScheduler):
         keys.register(ctx, self.key, "test", Role.ADMIN)
         self.api = Api(ctx, require_keys=True)
         self.consumer = Consumer(
-            handlers=AppHandlers(app), default_timeout=5 * MINUTE, max_timeout=bounds.TIMEOUT
+            handlers=Relay(ctx, LOOPBACK, AppHandlers(app)),
+            default_timeout=5 * MINUTE,
+            max_timeout=bounds.TIMEOUT,
         )
-        self._queues = [CONTROL_QUEUE, *queues]
-        pools = [Pool((queue,), 32) for queue in queues]
+        self._queues = [CONTROL_QUEUE, RELAY_QUEUE, *queues]
+        pools = [Pool((queue,), 32) for queue in [*queues, RELAY_QUEUE]]
         self.dispatcher = Dispatcher(ctx, self.consumer, self.inbox, pools)
 
     def tick(self):

@@ -14,7 +14,7 @@ from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValida
 from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from duebell.api import access, jobs, operations, schedules
+from duebell.api import access, jobs, operations, schedules, webhooks
 from duebell.api.routing import Call, Reply, Route, problem, reply
 from duebell.engine.context import Context
 from duebell.model import bounds, jsontext
@@ -46,6 +46,7 @@ class Api:
             *jobs.routes.all,
             *schedules.routes.all,
             *operations.routes.all,
+            *webhooks.routes.all,
             Route("GET", "/healthz", check_health, {200: Health}),
             Route("GET", "/openapi.json", self._serve_openapi, {}),
         ]

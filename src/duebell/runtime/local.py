@@ -1,7 +1,7 @@
 """The whole scheduler in one process, on SQLite."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from random import Random
@@ -15,7 +15,7 @@ from duebell.engine.consumer import Consumer
 from duebell.engine.context import Context, QueueInfo
 from duebell.model import bounds
 from duebell.model.errors import Conflict, Unavailable
-from duebell.model.record import CONTROL_QUEUE
+from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
 from duebell.model.time import MINUTE, SECOND, Duration
 from duebell.runtime.clock import SystemClock
 from duebell.runtime.declared import sync_declared
@@ -27,11 +27,14 @@ from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.app import App
 from duebell.sdk.binding import bind
 from duebell.sdk.handlers import AppHandlers
+from duebell.targets.guard import LOOPBACK, Network
+from duebell.targets.relay import Relay
 
 _DEFAULT_TIMEOUT = 5 * MINUTE
 _TICK_EVERY = 5 * SECOND
 _TRY_AGAIN_AFTER = SECOND
 _CONTROL_BATCH = 200
+_WEBHOOKS_AT_ONCE = 32
 _PURGED_AT_ONCE = 500
 
 
@@ -44,7 +47,12 @@ def open_context(path: Path) -> Iterator[Context]:
 
 @contextmanager
 def run_scheduler(
-    path: Path, app: App, slots: Mapping[str, int], grace: Duration, owner: str | None
+    path: Path,
+    app: App,
+    slots: Mapping[str, int],
+    grace: Duration,
+    owner: str | None,
+    webhook_networks: Sequence[Network] = (),
 ) -> Iterator[Context]:
     """`slots` is each queue's concurrency. On the way out, attempts get `grace` to end."""
     with ExitStack() as stack:
@@ -57,9 +65,12 @@ def run_scheduler(
             sync_declared(ctx, owner, app.schedules)
         rescue.recover(ctx)
         consumer = Consumer(
-            handlers=AppHandlers(app), default_timeout=_DEFAULT_TIMEOUT, max_timeout=bounds.TIMEOUT
+            handlers=Relay(ctx, [*LOOPBACK, *webhook_networks], AppHandlers(app)),
+            default_timeout=_DEFAULT_TIMEOUT,
+            max_timeout=bounds.TIMEOUT,
         )
         pools = [Pool((queue,), count) for queue, count in slots.items()]
+        pools.append(Pool((RELAY_QUEUE,), _WEBHOOKS_AT_ONCE))
         dispatcher = Dispatcher(ctx, consumer, inbox, pools)
         stack.enter_context(reporting(ctx, app, dispatcher))
         stack.callback(dispatcher.drain, grace)

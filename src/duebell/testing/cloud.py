@@ -1,6 +1,7 @@
 """A deployment on moto: the real adapters and Lambda functions, with this in Lambda's place."""
 
 import json
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -9,14 +10,17 @@ from unittest.mock import patch
 
 import boto3
 from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.dynamodb.models import dynamodb_backends
 from moto.sqs.models import sqs_backends
 
 from duebell.backends.codec import decode_message
+from duebell.backends.dynamodb_items import INDEXES, read_sort_key
+from duebell.backends.store import Index
 from duebell.engine import keys
 from duebell.model import jsontext
 from duebell.model.errors import Unavailable
 from duebell.model.key import Role
-from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE
+from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, WAKE_LANES, Lane
 from duebell.model.spec import DEFAULT_QUEUE
 from duebell.model.time import SECOND, Instant, to_instant
 from duebell.runtime.aws import connect
@@ -67,6 +71,7 @@ class CloudScheduler(FakeScheduler):
             return Function(name, self.environment | {"DUEBELL_QUEUE": queue}, app, clock, seconds)
 
         self.api = function("api", 29)
+        self._api_lock = threading.RLock()
         self.consumers = {
             CONTROL_QUEUE: function("sweeper", 120),
             RELAY_QUEUE: function("relay", 60),
@@ -118,8 +123,23 @@ class CloudScheduler(FakeScheduler):
             )
 
     def _call_api(self, event: dict[str, Any]) -> dict[str, Any]:
-        answer: dict[str, Any] = self.api.invoke(event)
+        # Handlers call from their own threads, and Lambda gives a function one event at a time.
+        with self._api_lock:
+            answer: dict[str, Any] = self.api.invoke(event)
         return answer
+
+    def _next_wake(self, after: Instant) -> Instant | None:
+        # A query for each lane at each step would be most of a test's time, so look inside moto.
+        index = INDEXES[Index.LANE]
+        early = dict.fromkeys(WAKE_LANES, 0) | {Lane.SCHEDULED: self.ctx.lookahead}
+        table = dynamodb_backends[DEFAULT_ACCOUNT_ID]["us-east-1"].get_table(_TABLE)
+        rows = [item.attrs for item in table.all_items() if index.attribute in item.attrs]
+        wakes = (
+            read_sort_key(row[index.sort_attribute].value).at - early[lane]
+            for row in rows
+            if (lane := row[index.attribute].value.partition("#")[0]) in early
+        )
+        return min((wake for wake in wakes if wake > after), default=None)
 
     def _next_message_due(self) -> Instant | None:
         return min(filter(None, map(self._due_at, self.consumers)), default=None)
@@ -154,6 +174,7 @@ class CloudScheduler(FakeScheduler):
         return {
             "DUEBELL_NAME": "test",
             "DUEBELL_TABLE": _TABLE,
+            "DUEBELL_WEBHOOK_NETWORKS": "127.0.0.0/8,::1/128",
             "DUEBELL_SHARDS": str(shards),
             "DUEBELL_QUEUES": json.dumps(queues),
             "DUEBELL_CONTROL_QUEUE_URL": self.urls[CONTROL_QUEUE],
