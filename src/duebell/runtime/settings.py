@@ -32,6 +32,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Seconds. SQS delays a message for 15 minutes at most."""
     retention: Positive = 30 * 24 * 3600
     """Seconds for which a job's record outlives the job."""
+    webhook_networks: str = ""
+    """For the relay: the non-public networks that it may reach, as comma-separated CIDRs."""
     app: str | None = None
     """For a consumer: its handlers, as module:attribute."""
     queue: str = "default"
