@@ -28,7 +28,7 @@ class Network:
             addresses = self.names.get(host) or [str(ip_address(host))]
         except ValueError:
             raise socket.gaierror(socket.EAI_NONAME, "Name not known") from None
-        return [(0, socket.SOCK_STREAM, 0, "", (address, port)) for address in addresses]
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (one, port)) for one in addresses]
 
 
 @pytest.fixture(autouse=True)
