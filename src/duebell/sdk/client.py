@@ -4,11 +4,14 @@ import json
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
+from duebell.model.answers import Health
 from duebell.model.errors import Invalid
-from duebell.sdk.client_jobs import Jobs
+from duebell.sdk.client_jobs import Groups, Jobs
+from duebell.sdk.client_operations import Workers
 from duebell.sdk.client_schedules import Schedules
+from duebell.sdk.client_webhooks import Webhooks
 from duebell.sdk.transport import Transport
 
 
@@ -35,6 +38,9 @@ class Client:
         self.url = self._transport.url
         self.jobs = Jobs(self._transport)
         self.schedules = Schedules(self._transport)
+        self.groups = Groups(self._transport)
+        self.workers = Workers(self._transport)
+        self.webhooks = Webhooks(self._transport)
 
     @classmethod
     def from_secret(cls, secret_id: str, *, timeout: float = 30, retries: int = 3) -> Self:
@@ -44,6 +50,12 @@ class Client:
         secret = boto3.client("secretsmanager").get_secret_value(SecretId=secret_id)
         fields = json.loads(secret["SecretString"])
         return cls(fields["url"], fields["key"], timeout=timeout, retries=retries)
+
+    def health(self) -> Health:
+        return Health.model_validate(self._transport.request("GET", "healthz"))
+
+    def openapi(self) -> dict[str, Any]:
+        return dict(self._transport.request("GET", "openapi.json"))
 
     def close(self) -> None:
         self._transport.close()

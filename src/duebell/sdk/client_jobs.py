@@ -1,10 +1,14 @@
 """The client's calls about jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Unpack
 from uuid import uuid4
 
-from duebell.model.answers import JobInfo
-from duebell.model.errors import Invalid
+from duebell.model.answers import GroupCancellation, JobBatchItem, JobInfo, JobPage
+from duebell.model.errors import Conflict, Invalid, Unavailable
+from duebell.sdk.client_batches import send_batch, with_id
+from duebell.sdk.client_options import JobChanges, JobFields, JobFilter
+from duebell.sdk.options import JobBody
 from duebell.sdk.transport import Transport
 
 
@@ -12,10 +16,27 @@ class Jobs:
     def __init__(self, transport: Transport) -> None:
         self._http = transport
 
+    def create(
+        self,
+        task: str | None = None,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        **fields: Unpack[JobFields],
+    ) -> JobInfo:
+        """Create a job for a task or a `url`. The same id and fields again find the same job."""
+        return self.submit({"id": id, "task": task, "payload": payload, **fields})
+
+    def put(
+        self, id: str, task: str | None = None, payload: object = None, **fields: Unpack[JobFields]
+    ) -> JobInfo:
+        """Create a job, in place of any with this id that is not running."""
+        return self.submit({"id": id, "task": task, "payload": payload, **fields}, replace=True)
+
     def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo:
         """Create a job from its body, as the HTTP API takes it."""
         if not replace:
-            return self._call("POST", body=_with_id(body))
+            return self._call("POST", body=with_id(body))
         if not body.get("id"):
             raise Invalid("id: is required with replace=True")
         headers = {"Idempotency-Key": uuid4().hex}
@@ -24,16 +45,59 @@ class Jobs:
         )
         return JobInfo.model_validate(answer)
 
+    def batch(self, jobs: Iterable[JobBody]) -> Sequence[JobBatchItem]:
+        """Create up to 500. Each succeeds or fails on its own, so check each item's `error`."""
+        items = send_batch(self._http, "jobs", [with_id(job) for job in jobs])
+        return [JobBatchItem.model_validate(item) for item in items]
+
     def get(self, id: str) -> JobInfo:
         return self._call("GET", id)
+
+    def list(
+        self, *, page_size: int | None = None, **filters: Unpack[JobFilter]
+    ) -> Iterator[JobInfo]:
+        """Every match, fetched a page at a time."""
+        items = self._http.pages("v1", "jobs", query={**filters, "limit": page_size})
+        return map(JobInfo.model_validate, items)
+
+    def page(
+        self, *, limit: int | None = None, cursor: str | None = None, **filters: Unpack[JobFilter]
+    ) -> JobPage:
+        """One page. It may be empty and still have a cursor."""
+        query = {**filters, "limit": limit, "cursor": cursor}
+        return JobPage.model_validate(self._http.request("GET", "v1", "jobs", query=query))
+
+    def update(self, id: str, **changes: Unpack[JobChanges]) -> JobInfo:
+        """Move a job, or change its payload, before it starts."""
+        return self._call("PATCH", id, body=changes)
 
     def cancel(self, id: str) -> JobInfo:
         return self._call("DELETE", id)
 
-    def _call(self, method: str, *path: str, body: object = None) -> JobInfo:
-        return JobInfo.model_validate(self._http.request(method, "v1", "jobs", *path, body=body))
+    def retry(self, id: str) -> JobInfo:
+        """Replay a dead job."""
+        # A blind repeat would replay a job that has died again. Its count says what landed.
+        replays, pauses = self.get(id).replays, self._http.pauses()
+        while True:
+            try:
+                return self._call("POST", id, "retry", once=True)
+            except (Conflict, Unavailable) as error:
+                again = isinstance(error, Unavailable) and any(True for _ in pauses)
+                if (job := self.get(id)).replays > replays:
+                    return job
+                if not again:
+                    raise
+
+    def _call(self, method: str, *path: str, body: object = None, once: bool = False) -> JobInfo:
+        answer = self._http.request(method, "v1", "jobs", *path, body=body, once=once)
+        return JobInfo.model_validate(answer)
 
 
-def _with_id(body: Mapping[str, object]) -> Mapping[str, object]:
-    """With an id, a request that is sent twice creates one job."""
-    return body if body.get("id") is not None else {**body, "id": uuid4().hex}
+class Groups:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def cancel(self, group: str) -> GroupCancellation:
+        """Cancel a group's unfinished jobs. None of them starts after this returns."""
+        answer = self._http.request("POST", "v1", "groups", group, "cancel")
+        return GroupCancellation.model_validate(answer)

@@ -8,8 +8,10 @@ from typing import Any
 from unittest.mock import patch
 
 import boto3
+from botocore.httpsession import URLLib3Session
 from moto import mock_aws
 from moto.core.botocore_stubber import BotocoreStubber
+from moto.core.models import botocore_stubber
 
 from duebell.backends.dynamodb_items import INDEXES
 
@@ -39,9 +41,17 @@ def fake_aws() -> Iterator[None]:
     with (
         patch.dict(os.environ, others | SAFE_ENVIRONMENT, clear=True),
         patch.object(BotocoreStubber, "process_request", one_at_a_time),
+        patch.object(URLLib3Session, "send", _send_to_moto),
         mock_aws(),
     ):
         yield
+
+
+def _send_to_moto(_: URLLib3Session, request: Any) -> Any:
+    """moto alone misses a client that was made before its import, or has its own endpoint."""
+    if (answer := botocore_stubber("before-send", request)) is None:
+        raise RuntimeError(f"boto3 may reach only moto in this test, and not {request.url}")
+    return answer
 
 
 def create_table(name: str) -> None:

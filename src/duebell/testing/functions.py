@@ -2,10 +2,11 @@
 
 import logging
 import os
-import runpy
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 from unittest.mock import patch
@@ -66,9 +67,18 @@ class Function:
             # Loading the service models takes longer than most tests, so sessions share them.
             patch("boto3.Session", shared_session),
         ):
-            namespace = runpy.run_module(f"duebell_functions.{self._name}")
+            namespace = _run_afresh(f"duebell_functions.{self._name}")
         handler: Callable[[Any, Any], Any] = namespace["handler"]
         return handler
+
+
+def _run_afresh(module: str) -> dict[str, Any]:
+    # Not runpy: pytest loads a plugin's packages with a loader that runpy cannot use.
+    spec = find_spec(module)
+    assert spec and spec.origin
+    namespace = {"__name__": module, "__file__": spec.origin}
+    exec(compile(Path(spec.origin).read_bytes(), spec.origin, "exec"), namespace)
+    return namespace
 
 
 def shared_session() -> boto3.Session:

@@ -94,10 +94,12 @@ class FakeScheduler(ABC):
     @abstractmethod
     def _call_api(self, event: dict[str, Any]) -> dict[str, Any]: ...
 
-    def _run_until(self, end: Instant) -> None:
+    def _run_until(self, end: Instant, done: Callable[[], bool] = lambda: False) -> None:
         swept_at = -1
         while True:
             self.deliver()
+            if done():
+                return
             now = self.clock.now()
             wake = self._next_wake(after=swept_at)
             if wake is not None and wake <= now:
@@ -126,7 +128,7 @@ class FakeScheduler(ABC):
 def _client_of(request: Callable[..., HttpAnswer], key: str) -> Client:
     class InProcess(Transport):
         def send(
-            self, method: str, url: str, body: bytes, headers: Mapping[str, str]
+            self, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool = False
         ) -> tuple[int, bytes]:
             answer = request(method, url, body, headers)
             return answer.status, answer.text.encode()

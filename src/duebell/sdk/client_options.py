@@ -1,0 +1,49 @@
+"""The keyword arguments of the client's calls, as the HTTP API names them."""
+
+from collections.abc import Mapping
+from typing import Literal, TypedDict
+
+from duebell.model.time import TimeLike
+from duebell.sdk.declared import ScheduleOptions
+from duebell.sdk.options import Terms, When
+
+JobState = Literal["scheduled", "queued", "running", "waiting", "succeeded", "dead", "cancelled"]
+
+
+class JobChanges(When, total=False):
+    payload: object
+
+
+class JobFields(Terms, When, total=False):
+    url: str
+    method: str
+    headers: Mapping[str, str]
+
+
+class JobFilter(TypedDict, total=False):
+    state: JobState | None
+    task: str | None
+    queue: str | None
+    group: str | None
+    schedule_id: str | None
+    since: TimeLike | None
+    until: TimeLike | None
+    order: Literal["asc", "desc"] | None
+
+
+class ScheduleFields(ScheduleOptions, total=False):
+    cron: str | None
+
+
+class ScheduleFilter(TypedDict, total=False):
+    prefix: str | None
+    group: str | None
+    state: Literal["active", "paused", "ended", "broken"] | None
+    owner: str | None
+
+
+class TriggerOptions(TypedDict, total=False):
+    id: str | None
+    scheduled_for: TimeLike | None
+    payload: object
+    note: str | None
