@@ -3,24 +3,44 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from duebell.api.roles import ROLES
+from duebell.api.routing import Route
 from duebell.engine import keys
 from duebell.engine.context import Context
 from duebell.model.errors import Forbidden, Unauthorized
-from duebell.model.key import ApiKey
+from duebell.model.key import ApiKey, Role
 from duebell.model.net import is_loopback
 from duebell.model.text import quoted
 
-PUBLIC_PATHS = {"/healthz"}
+
+def authorize(
+    ctx: Context, route: Route | None, headers: Mapping[str, str], *, require_keys: bool
+) -> ApiKey | None:
+    """With no route, a key is still needed to learn that there is none."""
+    if not require_keys:
+        _require_local_caller(headers)
+    name = route and f"{route.method} {route.path}"
+    if name is not None and name not in ROLES:
+        raise Forbidden(f"path: no role may call {name}")
+    needed = Role.VIEWER if name is None else ROLES[name]
+    if needed is None or not require_keys:
+        return None
+    key = _require_key(ctx, headers)
+    if not key.role.covers(needed):
+        raise Forbidden(
+            f"Authorization: {name} needs the role {needed}, and this key is {key.role}"
+        )
+    return key
 
 
-def require_key(ctx: Context, headers: Mapping[str, str]) -> ApiKey:
+def _require_key(ctx: Context, headers: Mapping[str, str]) -> ApiKey:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthorized('Authorization: send "Bearer KEY"; `duebell keys create` makes a key')
     return keys.authenticate(ctx, secret.strip())
 
 
-def require_local_caller(headers: Mapping[str, str]) -> None:
+def _require_local_caller(headers: Mapping[str, str]) -> None:
     """With no keys, these two checks are all that keeps out a web page in the user's browser."""
     host = headers.get("host", "")
     try:

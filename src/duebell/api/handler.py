@@ -9,12 +9,11 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
-from aws_lambda_powertools.event_handler.exceptions import NotFoundError
 from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValidationError
 from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from duebell.api import access, jobs, operations, schedules, webhooks
+from duebell.api import access, incidents, jobs, keys, operations, schedules, webhooks
 from duebell.api.routing import Call, Reply, Route, problem, reply
 from duebell.engine.context import Context
 from duebell.model import bounds, jsontext
@@ -46,15 +45,18 @@ class Api:
             *jobs.routes.all,
             *schedules.routes.all,
             *operations.routes.all,
+            *incidents.routes.all,
+            *keys.routes.all,
             *webhooks.routes.all,
             Route("GET", "/healthz", check_health, {200: Health}),
             Route("GET", "/openapi.json", self._serve_openapi, {}),
         ]
+        # As the resolver does, try fixed paths before those with parameters.
+        self.routes.sort(key=lambda route: "<" in route.path)
         for route in self.routes:
             route.register(self._resolver)
         self._resolver.exception_handler(DuebellError)(problem)
         self._resolver.exception_handler(RequestValidationError)(_explain_validation)
-        self._resolver.not_found(self._explain_no_route)
 
     def handle(self, event: Event) -> dict[str, Any]:
         try:
@@ -70,14 +72,19 @@ class Api:
     def _resolve(self, event: Event) -> dict[str, Any]:
         # The resolver validates before its middleware runs, so access is checked out here.
         headers = {name.lower(): value for name, value in (event.get("headers") or {}).items()}
-        key = None
-        if not self._require_keys:
-            access.require_local_caller(headers)
-        elif event["rawPath"] not in access.PUBLIC_PATHS:
-            key = access.require_key(self._ctx, headers)
+        method, path = (
+            event["requestContext"]["http"]["method"].upper(),
+            _routable(event["rawPath"]),
+        )
+        route = next((r for r in self.routes if r.method == method and r.matches(path)), None)
+        key = access.authorize(self._ctx, route, headers, require_keys=self._require_keys)
+        if route is None:
+            return _to_answer(self._explain_no_route(path))
         request = {
             **event,
-            "rawPath": _routable(event["rawPath"]),
+            "rawPath": path,
+            # The resolver strips a stage's name from the path, and must match what was authorized.
+            "requestContext": {**event["requestContext"], "stage": "$default"},
             "headers": headers | {"content-type": "application/json"},
             "body": _read_body(event),
             "isBase64Encoded": False,
@@ -85,8 +92,7 @@ class Api:
         self._resolver.context["call"] = Call(self._ctx, key, headers)
         return self._resolver.resolve(request, cast(LambdaContext, None))
 
-    def _explain_no_route(self, _: NotFoundError) -> Reply:
-        path = self._resolver.current_event.path
+    def _explain_no_route(self, path: str) -> Reply:
         allowed = ", ".join(sorted({r.method for r in self.routes if r.matches(path)}))
         if not allowed:
             return problem(NotFound(f"path: there is no route {quoted(path)}"))

@@ -11,6 +11,7 @@ from duebell.model.answers import GroupCancellation, JobBatchResult, JobInfo, Jo
 from duebell.model.errors import DuebellError, Invalid
 from duebell.model.fields import require_id
 from duebell.model.requests import JobBatch, JobFilter, JobPatch, JobQuery, JobRequest
+from duebell.model.time import format_time
 from duebell.model.views import View, job_view, problem_view
 
 routes = Routes()
@@ -72,6 +73,8 @@ def put_job(call: Call, id: str, body: JobRequest) -> Reply:
     if body.id not in (None, id):
         raise Invalid("id: the body and the path name different jobs")
     job, created = submit.put(call.ctx, id, body, call.headers.get("idempotency-key"))
+    if not created:
+        call.audit("job.replace", id, detail=f"due {format_time(job.run_at)}")
     return reply(job_view(job, body.payload), 201 if created else 200)
 
 
@@ -79,6 +82,10 @@ def put_job(call: Call, id: str, body: JobRequest) -> Reply:
 def change_job(call: Call, id: str, body: JobPatch) -> Reply:
     """Move a job, or change its payload, before it starts"""
     job = edit.patch(call.ctx, id, body)
+    if body.moves:
+        call.audit("job.move", id, detail=f"due {format_time(job.run_at)}")
+    if body.sets_payload:
+        call.audit("job.edit", id, detail="payload")
     return reply(job_view(job, body.payload if body.sets_payload else None))
 
 
@@ -88,13 +95,17 @@ def cancel_job(call: Call, id: str) -> Reply:
 
     A running job shows cancel_requested: its attempt goes on, and nothing follows it.
     """
-    return reply(job_view(edit.cancel(call.ctx, id)))
+    job = edit.cancel(call.ctx, id)
+    call.audit("job.cancel", id)
+    return reply(job_view(job))
 
 
 @routes.add("POST", "/v1/jobs/<id>/retry", {200: JobInfo})
 def replay_job(call: Call, id: str) -> Reply:
     """Replay a dead job"""
-    return reply(job_view(edit.replay(call.ctx, id)))
+    job = edit.replay(call.ctx, id)
+    call.audit("job.replay", id)
+    return reply(job_view(job))
 
 
 @routes.add("POST", "/v1/groups/<group>/cancel", {200: GroupCancellation})
@@ -104,4 +115,6 @@ def cancel_group(call: Call, group: str) -> Reply:
     None of them starts after this answer. If complete is false, some are still to be marked.
     """
     JobFilter.parse({"group": group})
-    return reply({"group": group, **groups.cancel_group(call.ctx, group)._asdict()})
+    cancellation = groups.cancel_group(call.ctx, group)
+    call.audit("group.cancel", group, detail=f"{cancellation.cancelled} jobs")
+    return reply({"group": group, **cancellation._asdict()})

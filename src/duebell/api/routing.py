@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -11,11 +12,13 @@ from urllib.parse import unquote
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from pydantic import BaseModel
 
+from duebell.engine import audit
+from duebell.engine.audit import Actor
 from duebell.engine.context import Context
 from duebell.model import jsontext
 from duebell.model.answers import Problem
 from duebell.model.errors import DuebellError
-from duebell.model.key import ApiKey
+from duebell.model.key import ApiKey, Role
 from duebell.model.views import problem_view
 
 Reply = Response[str]
@@ -33,6 +36,17 @@ class Call:
     key: ApiKey | None
     headers: Mapping[str, str]
 
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.key.name, self.key.id) if self.key else Actor("this machine")
+
+    @property
+    def role(self) -> Role:
+        return self.key.role if self.key else Role.ADMIN
+
+    def audit(self, action: str, *targets: str, detail: str | None = None) -> None:
+        audit.record(self.ctx, self.actor, action, targets, detail)
+
 
 @dataclass(frozen=True)
 class Route:
@@ -42,7 +56,11 @@ class Route:
     answers: Mapping[int, type[BaseModel]]
 
     def matches(self, path: str) -> bool:
-        return re.fullmatch(re.sub(r"<\w+>", "[^/]+", self.path), path) is not None
+        return self._pattern.fullmatch(path) is not None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(self.path)))
 
     def register(self, resolver: APIGatewayHttpResolver) -> None:
         def endpoint(**arguments: Any) -> Reply:

@@ -3,20 +3,23 @@
 from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
+from msgspec import Raw
 
 from duebell.api.routing import Call, Reply, Routes, reply
 from duebell.engine.ledger import unwrap
 from duebell.engine.schedules import backfill, define, listing, operate, sync
+from duebell.engine.schedules.changes import record_definitions
 from duebell.engine.settle import apply_one
 from duebell.model import schedule_answers as answers
 from duebell.model import schedule_requests as requests
 from duebell.model.answers import JobInfo
 from duebell.model.errors import DuebellError, Invalid
 from duebell.model.fields import require_id
+from duebell.model.schedule import Schedule
 from duebell.model.schedule_answers import ScheduleInfo
 from duebell.model.schedule_requests import NamedSchedule
 from duebell.model.schedule_views import schedule_view
-from duebell.model.time import to_datetime
+from duebell.model.time import format_time, to_datetime
 from duebell.model.views import View, job_view, problem_view
 
 routes = Routes()
@@ -31,8 +34,9 @@ def put_schedule(call: Call, id: str, body: requests.ScheduleRequest) -> Reply:
     require_id(id)
     if body.id not in (None, id):
         raise Invalid("id: the body and the path name different schedules")
-    before, after = apply_one(call.ctx, define.prepare(call.ctx, id, body).put)
-    return reply(schedule_view(after, body.job.payload), 200 if before else 201)
+    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body).put)
+    record_definitions(call.ctx, call.actor, [defined])
+    return reply(_view(call, defined.after, body.job.payload), 200 if defined.before else 201)
 
 
 @routes.add("POST", "/v1/schedules/batch", {200: answers.ScheduleBatchResult})
@@ -42,16 +46,24 @@ def put_schedules(call: Call, body: requests.ScheduleBatch) -> Reply:
     Each succeeds or fails on its own. The answer has an item for each, in order.
     """
     parsed = [NamedSchedule.try_parse(item) for item in body.schedules]
-    results = iter(define.put_many(call.ctx, [p for p in parsed if isinstance(p, NamedSchedule)]))
-    items = [_batch_item(next(results) if isinstance(p, NamedSchedule) else p) for p in parsed]
+    defined = define.put_many(call.ctx, [p for p in parsed if isinstance(p, NamedSchedule)])
+    record_definitions(call.ctx, call.actor, defined)
+    results = iter(defined)
+    items = [
+        _batch_item(call, next(results) if isinstance(p, NamedSchedule) else p) for p in parsed
+    ]
     return reply({"items": items})
 
 
-def _batch_item(result: define.Defined | Exception) -> View:
+def _view(call: Call, schedule: Schedule, payload: Raw | None = None) -> View:
+    return schedule_view(schedule, call.ctx.clock.now(), payload)
+
+
+def _batch_item(call: Call, result: define.Defined | Exception) -> View:
     if isinstance(result, DuebellError):
         return {"status": result.status, "error": problem_view(result)}
     before, after = unwrap(result)
-    return {"status": 200 if before else 201, "schedule": schedule_view(after)}
+    return {"status": 200 if before else 201, "schedule": _view(call, after)}
 
 
 @routes.add("POST", "/v1/schedules/sync", {200: answers.SyncResult})
@@ -60,7 +72,7 @@ def sync_schedules(call: Call, body: requests.SyncRequest) -> Reply:
 
     What `duebell apply` calls. Nothing changes unless the whole list is sound.
     """
-    return reply(sync.sync(call.ctx, body))
+    return reply(sync.sync(call.ctx, body, call.actor))
 
 
 @routes.add("POST", "/v1/schedules/preview", {200: answers.Preview})
@@ -74,13 +86,13 @@ def preview_schedule(call: Call, body: requests.PreviewRequest) -> Reply:
 def list_schedules(call: Call, query: Annotated[requests.ScheduleQuery, Query()]) -> Reply:
     """List schedules, by id"""
     page = listing.list_schedules(call.ctx, query)
-    return reply({"items": [schedule_view(item) for item in page.items], "cursor": page.cursor})
+    return reply({"items": [_view(call, item) for item in page.items], "cursor": page.cursor})
 
 
 @routes.add("GET", "/v1/schedules/<id>", {200: ScheduleInfo})
 def get_schedule(call: Call, id: str) -> Reply:
     """Read a schedule"""
-    return reply(schedule_view(*listing.get_schedule(call.ctx, id)))
+    return reply(_view(call, *listing.get_schedule(call.ctx, id)))
 
 
 @routes.add("PATCH", "/v1/schedules/<id>", {200: ScheduleInfo})
@@ -89,7 +101,9 @@ def change_schedule(call: Call, id: str, body: requests.SchedulePatch) -> Reply:
 
     A null restores a field's default. `job` is replaced as a whole.
     """
-    return reply(schedule_view(apply_one(call.ctx, define.prepare(call.ctx, id, body).patch).after))
+    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body).patch)
+    record_definitions(call.ctx, call.actor, [defined])
+    return reply(_view(call, defined.after))
 
 
 @routes.add("DELETE", "/v1/schedules/<id>", {200: ScheduleInfo})
@@ -98,20 +112,26 @@ def delete_schedule(call: Call, id: str) -> Reply:
 
     Runs that were waiting for their turn are cancelled. Other runs are left to finish.
     """
-    view = schedule_view(define.delete(call.ctx, id))
+    view = _view(call, define.delete(call.ctx, id))
+    call.audit("schedule.delete", id)
     return reply(view | {"state": "ended", "detail": "Deleted.", "next_run_at": None})
 
 
 @routes.add("POST", "/v1/schedules/<id>/pause", {200: ScheduleInfo})
 def pause_schedule(call: Call, id: str, body: requests.PauseRequest | None = None) -> Reply:
     """Pause a schedule"""
-    return reply(schedule_view(operate.set_paused(call.ctx, id, True, body.note if body else None)))
+    note = body.note if body else None
+    schedule = operate.set_paused(call.ctx, id, True, note)
+    call.audit("schedule.pause", id, detail=note)
+    return reply(_view(call, schedule))
 
 
 @routes.add("POST", "/v1/schedules/<id>/resume", {200: ScheduleInfo})
 def resume_schedule(call: Call, id: str) -> Reply:
     """Resume a schedule, from its next future time"""
-    return reply(schedule_view(operate.set_paused(call.ctx, id, False)))
+    schedule = operate.set_paused(call.ctx, id, False)
+    call.audit("schedule.resume", id)
+    return reply(_view(call, schedule))
 
 
 @routes.add("POST", "/v1/schedules/<id>/trigger", {201: JobInfo, 200: JobInfo})
@@ -121,6 +141,8 @@ def trigger_schedule(call: Call, id: str, body: requests.TriggerRequest | None =
     The schedule's next time stays as it is. With an `id`, a repeat gives 200 and the same job.
     """
     job, created = operate.trigger(call.ctx, id, body or requests.TriggerRequest())
+    if created:
+        call.audit("schedule.trigger", id, detail=f"job {job.id} {job.note or ''}".strip())
     return reply(job_view(job), 201 if created else 200)
 
 
@@ -130,4 +152,7 @@ def backfill_schedule(call: Call, id: str, body: requests.BackfillRequest) -> Re
     found = backfill.backfill(call.ctx, id, body)
     items = [{"id": r.id, "scheduled_for": to_datetime(r.time), "exists": r.existed} for r in found]
     created = 0 if body.dry_run else sum(not run.existed for run in found)
+    if created:
+        span = f"{format_time(found[0].time)} to {format_time(found[-1].time)}"
+        call.audit("schedule.backfill", id, detail=f"{created} runs, {span}")
     return reply({"dry_run": body.dry_run, "created": created, "items": items})

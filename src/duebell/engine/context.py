@@ -21,6 +21,7 @@ class Clock(Protocol):
 class QueueInfo:
     plain: bool = False
     max_timeout: Duration | None = None
+    worker: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class Context:
     clock: Clock
     random: Random
     queues: Mapping[str, QueueInfo]
+    name: str = "local"
+    """Of the deployment, for people and for metrics."""
     outbox: Outbox | None = None
     """With none, dead jobs are kept in the store alone."""
     lookahead: Duration = 5 * MINUTE

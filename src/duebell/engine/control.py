@@ -1,4 +1,4 @@
-"""The sweeper's own queue: schedules that are due, limits with room, and shards handed on."""
+"""The sweeper's own queue: schedules that are due, lines that may move, and shards handed on."""
 
 import logging
 from collections.abc import Sequence
@@ -6,9 +6,11 @@ from functools import partial
 
 from duebell.engine import sweep
 from duebell.engine.admit import admit
+from duebell.engine.brakes import release_line
 from duebell.engine.context import Context
 from duebell.engine.schedules.fire import fire
 from duebell.engine.settle import apply
+from duebell.model.brake import Brake
 from duebell.model.errors import is_passing
 from duebell.model.limit import Limit
 from duebell.model.record import Message
@@ -17,7 +19,7 @@ from duebell.model.schedule import Schedule
 log = logging.getLogger("duebell")
 
 # These read an index first, so they go one by one, the most urgent kind first.
-_STEPS = {Limit.kind: admit, sweep.SHARD: sweep.continue_shard}
+_STEPS = {Limit.kind: admit, Brake.kind: release_line, sweep.SHARD: sweep.continue_shard}
 
 
 def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:

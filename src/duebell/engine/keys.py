@@ -6,14 +6,22 @@ import secrets
 
 from msgspec.structs import replace
 
+from duebell.backends.store import Index, Range
+from duebell.engine import audit
+from duebell.engine.audit import Actor
 from duebell.engine.context import Context
 from duebell.engine.ledger import read
+from duebell.engine.listing import Page, list_records
 from duebell.engine.settle import apply_one
 from duebell.engine.tx import Tx
 from duebell.model.errors import Unauthorized
 from duebell.model.key import ApiKey, Role
+from duebell.model.record import Lane
+from duebell.model.requests import PageQuery
+from duebell.model.time import Duration
 
 _ID_LENGTH = 16
+_DIRECTLY = Actor("direct access to the store")
 
 
 def new_secret() -> str:
@@ -21,24 +29,44 @@ def new_secret() -> str:
     return f"dbk_{secrets.token_hex(24)}"
 
 
-def register(ctx: Context, secret: str, name: str, role: Role) -> ApiKey:
-    digest = _digest(secret)
+def register(
+    ctx: Context,
+    secret: str,
+    name: str,
+    role: Role,
+    lifetime: Duration | None = None,
+    actor: Actor = _DIRECTLY,
+) -> ApiKey:
+    digest, now = _digest(secret), ctx.clock.now()
+    expires_at = None if lifetime is None else now + lifetime
+    key = ApiKey(
+        id=digest[:_ID_LENGTH],
+        kept_until=expires_at and expires_at + ctx.retention,
+        digest=digest,
+        name=name,
+        role=role,
+        created_at=now,
+        expires_at=expires_at,
+    )
+    key = apply_one(ctx, lambda tx: tx.save(key))
+    audit.record(ctx, actor, "key.create", [key.id], f"{name} ({role})")
+    return key
 
-    def change(tx: Tx) -> ApiKey:
-        id = digest[:_ID_LENGTH]
-        return tx.save(ApiKey(id=id, digest=digest, name=name, role=role, created_at=tx.now))
 
-    return apply_one(ctx, change)
-
-
-def revoke(ctx: Context, id: str) -> ApiKey:
+def revoke(ctx: Context, id: str, actor: Actor = _DIRECTLY) -> ApiKey:
     def change(tx: Tx) -> ApiKey:
         key = tx.require(ApiKey, id)
         if key.revoked_at is not None:
             return key
         return tx.save(replace(key, revoked_at=tx.now, kept_until=tx.now + ctx.retention))
 
-    return apply_one(ctx, change)
+    key = apply_one(ctx, change)
+    audit.record(ctx, actor, "key.revoke", [key.id], key.name)
+    return key
+
+
+def list_keys(ctx: Context, query: PageQuery) -> Page[ApiKey]:
+    return list_records(ctx, ApiKey, Index.LANE, [Range(Lane.KEYS)], query, descending=True)
 
 
 def authenticate(ctx: Context, secret: str) -> ApiKey:
@@ -47,8 +75,8 @@ def authenticate(ctx: Context, secret: str) -> ApiKey:
     key = read(ctx, lambda tx: tx.get(ApiKey, digest[:_ID_LENGTH]))
     if key is None or not hmac.compare_digest(key.digest, digest):
         raise Unauthorized("Authorization: this key is not known here")
-    if key.revoked_at is not None:
-        raise Unauthorized("Authorization: this key was revoked")
+    if (state := key.state(ctx.clock.now())) != "active":
+        raise Unauthorized(f"Authorization: this key is {state}")
     return key
 
 

@@ -1,7 +1,7 @@
 """Lists. Each reads one index, and no more than a bounded number of rows."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -18,7 +18,7 @@ from duebell.model import bounds
 from duebell.model.errors import Unavailable
 from duebell.model.job import FINISHED, LANES, Job, State, runs_of
 from duebell.model.record import WAKE_LANES, Lane, Record
-from duebell.model.requests import JobQuery, PageQuery
+from duebell.model.requests import JobFilter, JobQuery, PageQuery
 from duebell.model.time import to_instant
 
 R = TypeVar("R", bound=Record)
@@ -44,37 +44,40 @@ def get_job(ctx: Context, id: str) -> tuple[Job, Raw | None]:
 
 
 def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:
-    since = max(to_instant(query.since), 0) if query.since else 0
-    until = to_instant(query.until) if query.until else END_OF_TIME
+    upcoming = query.state not in (None, *FINISHED) and query.schedule_id is None
+    descending = query.order == "desc" if query.order else not upcoming
+    states = set(State) if query.state is None else {query.state}
+    return find_jobs(ctx, query, states, query, descending=descending)
+
+
+def find_jobs(
+    ctx: Context, where: JobFilter, states: Set[State], page: PageQuery, *, descending: bool
+) -> Page[Job]:
+    since = max(to_instant(where.since), 0) if where.since else 0
+    until = to_instant(where.until) if where.until else END_OF_TIME
 
     def matches(job: Job) -> bool:
         return (
-            query.state in (None, job.state)
-            and query.task in (None, job.spec.task)
-            and query.queue in (None, job.spec.queue)
-            and query.group in (None, job.spec.group)
+            job.state in states
+            and where.task in (None, job.spec.task)
+            and where.queue in (None, job.spec.queue)
+            and where.group in (None, job.spec.group)
+            and where.reason in (None, job.reason)
             and since <= job.listed_at <= until
+            and (where.error is None or where.error in job.complaint)
+            and (where.error_group is None or where.error_group == job.error_group)
         )
 
-    if query.schedule_id is not None:
-        index, ranges = Index.OWNER, [Range(runs_of(query.schedule_id))]
-    elif query.group is not None:
-        index, ranges = Index.GROUP, [Range(query.group)]
+    if where.schedule_id is not None:
+        index, ranges = Index.OWNER, [Range(runs_of(where.schedule_id))]
+    elif where.group is not None:
+        index, ranges = Index.GROUP, [Range(where.group)]
     else:
+        lanes = sorted({LANES[state] for state in states} | {Lane.SETTLING})
         # A wake time says nothing of when a job is due, so those lanes are read whole.
         index = Index.LANE
-        ranges = [
-            Range(lane) if lane in WAKE_LANES else Range(lane, since, until)
-            for lane in _lanes(query.state)
-        ]
-    upcoming = query.state not in (None, *FINISHED) and query.schedule_id is None
-    descending = query.order == "desc" if query.order else not upcoming
-    return list_records(ctx, Job, index, ranges, query, matches, descending=descending)
-
-
-def _lanes(state: State | None) -> list[Lane]:
-    lanes = list(dict.fromkeys(LANES.values())) if state is None else [LANES[state]]
-    return [*lanes, Lane.SETTLING]
+        ranges = [Range(x) if x in WAKE_LANES else Range(x, since, until) for x in lanes]
+    return list_records(ctx, Job, index, ranges, page, matches, descending=descending)
 
 
 def list_records(

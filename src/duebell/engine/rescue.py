@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Range
+from duebell.engine.brakes import is_paused
 from duebell.engine.chains import review
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
@@ -15,6 +16,7 @@ from duebell.engine.settle import apply
 from duebell.engine.slots import join_line
 from duebell.engine.tx import Tx
 from duebell.model import lifecycle
+from duebell.model.brake import Brake
 from duebell.model.group import Group
 from duebell.model.job import Hold, Job, State
 from duebell.model.limit import Limit
@@ -22,7 +24,9 @@ from duebell.model.record import Lane, Message, Record
 from duebell.model.schedule import Schedule
 
 _PAGE = 1000
-_PUBLISHED: dict[str, type[Record]] = {kind.kind: kind for kind in (Job, Schedule, Limit, Group)}
+_PUBLISHED: dict[str, type[Record]] = {
+    kind.kind: kind for kind in (Job, Schedule, Limit, Group, Brake)
+}
 
 
 def wake_job(id: str, tx: Tx) -> Job | None:
@@ -55,6 +59,8 @@ def _recheck(job: Job, tx: Tx) -> Job:
         job = recheck_turn(tx, job)
     elif job.hold is Hold.PREREQUISITES:
         job = review(tx, job)
+    elif job.hold is Hold.QUEUE_PAUSED:
+        job = job if is_paused(tx, job.spec.queue) else lifecycle.release(job, tx.now)
     elif job.spec.limit:
         join_line(tx, job, job.spec.limit)
     return lifecycle.hold(job, job.hold, tx.now) if job.hold else job

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 
 from duebell.engine import payloads
+from duebell.engine.brakes import is_paused
 from duebell.engine.chains import review
 from duebell.engine.consumer import Consumer, Work
 from duebell.engine.epochs import cancel_with_group, group_cancelled
@@ -45,6 +46,8 @@ def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work |
         return _instead(tx, cancel_with_group(job, tx))
     if expired := lifecycle.expired(job, tx.now):
         return _instead(tx, expired)
+    if is_paused(tx, job.spec.queue):
+        return _instead(tx, lifecycle.hold(job, Hold.QUEUE_PAUSED, tx.now))
     if needs_prerequisites(job):
         return _instead(tx, start_prerequisites(tx, job))
     terms = consumer.handlers.terms(job.spec)

@@ -10,12 +10,15 @@ from msgspec.structs import replace
 from duebell.backends.store import Entry, Index, Put, Range
 from duebell.engine import groups
 from duebell.engine.admit import wake_limit
+from duebell.engine.brakes import wake_brake
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.rescue import wake_job
 from duebell.engine.schedules.filing import wake_schedule
 from duebell.engine.settle import apply
+from duebell.engine.stats import roll_up
 from duebell.engine.tx import Tx
+from duebell.model.brake import Brake
 from duebell.model.errors import NewerFormat, Unavailable, Unreadable
 from duebell.model.group import Group
 from duebell.model.job import Job
@@ -39,6 +42,7 @@ _PARTS: dict[str, list[Lane]] = {
 }
 _WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
     Job.kind: wake_job,
+    Brake.kind: wake_brake,
     Limit.kind: wake_limit,
     Schedule.kind: wake_schedule,
     Group.kind: groups.wake_group,
@@ -55,6 +59,7 @@ def tick(ctx: Context) -> None:
             failure = error
     if failure:
         raise failure
+    roll_up(ctx)
 
 
 def continue_shard(ctx: Context, message: Message) -> None:

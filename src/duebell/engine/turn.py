@@ -12,6 +12,7 @@ from duebell.engine.epochs import group_cancelled
 from duebell.engine.finish import finish
 from duebell.engine.ledger import Change, commit, known
 from duebell.engine.start import Skip, start
+from duebell.model.brake import Brake
 from duebell.model.errors import Contended, NewerFormat, Unreadable
 from duebell.model.job import Job
 from duebell.model.record import Message, Record
@@ -49,7 +50,8 @@ def take_turn(
     starting = {message.id for message in due}
     # A start must not take a remembered row for the truth: it may decide to write nothing.
     seen = known(end.work.job for end in ended if end.work.job.id not in starting)
-    done = commit(ctx, changes, seen, read_first=map(Job.key_of, starting))
+    brakes = {Brake.key_of(message.queue) for message in due}
+    done = commit(ctx, changes, seen, read_first=[*map(Job.key_of, starting), *brakes])
     turn = Turn(taken=list(due), saved=done.saved)
     for end, result in zip(ended, done.results, strict=False):
         if isinstance(result, Exception):

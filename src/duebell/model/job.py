@@ -1,5 +1,6 @@
 """A job's record. The rules that change it are in `lifecycle`."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Raw, Struct
@@ -8,6 +9,10 @@ from duebell.model.jsontext import NULL
 from duebell.model.record import Lane, Message, Place, Places, Record
 from duebell.model.spec import JobSpec, RetryPolicy
 from duebell.model.time import Instant
+
+_ERROR_GROUP_LENGTH = 200
+# A word with a digit in it, unless that is an HTTP status.
+_VARIABLE = re.compile(r"(?<![\w~.:-])(?![45]\d\d\b(?![.:~-]\w))[\w~.:-]*\d(?:[\w~.:-]*\w)?")
 
 
 class State(StrEnum):
@@ -62,6 +67,7 @@ class Hold(StrEnum):
     EARLIER_RUN = "earlier_run"
     PREREQUISITES = "prerequisites"
     LIMIT = "limit"
+    QUEUE_PAUSED = "queue_paused"
 
 
 class Duty(StrEnum):
@@ -174,6 +180,22 @@ class Job(Record, frozen=True, kw_only=True):
         return self.attempts[-1].error if self.attempts else None
 
     @property
+    def complaint(self) -> str:
+        """Why the job died, or else its last error."""
+        from_attempt = self.reason in (
+            None,
+            Reason.ATTEMPTS_EXHAUSTED,
+            Reason.GAVE_UP,
+            Reason.REJECTED,
+        )
+        return (self.error if from_attempt else self.detail) or ""
+
+    @property
+    def error_group(self) -> str:
+        """The same for errors that differ only in their numbers and ids."""
+        return _VARIABLE.sub("#", self.complaint.partition("\n")[0][:_ERROR_GROUP_LENGTH])
+
+    @property
     def listed_at(self) -> Instant:
         """The time that lists filter on."""
         return self.run_at if self.finished_at is None else self.finished_at
@@ -191,6 +213,8 @@ class Job(Record, frozen=True, kw_only=True):
     def _line(self) -> Place | None:
         if self.hold is Hold.LIMIT and self.spec.limit:
             return line_of_limit(self.spec.limit.key), self.scheduled_for
+        if self.hold is Hold.QUEUE_PAUSED:
+            return line_of_queue(self.spec.queue), self.scheduled_for
         return None
 
     def message(self) -> Message | None:
@@ -207,6 +231,10 @@ def runs_of(schedule_id: str) -> str:
 
 def line_of_limit(key: str) -> str:
     return f"limit:{key}"
+
+
+def line_of_queue(name: str) -> str:
+    return f"queue:{name}"
 
 
 # Queued and running share a lane, so that starting a job writes nothing to the index.

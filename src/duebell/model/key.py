@@ -1,4 +1,5 @@
 from enum import StrEnum
+from typing import Literal
 
 from duebell.model.record import Lane, Places, Record
 from duebell.model.time import Instant
@@ -8,6 +9,9 @@ class Role(StrEnum):
     VIEWER = "viewer"
     PRODUCER = "producer"
     ADMIN = "admin"
+
+    def covers(self, needed: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(needed)
 
 
 class ApiKey(Record, frozen=True, kw_only=True):
@@ -19,7 +23,13 @@ class ApiKey(Record, frozen=True, kw_only=True):
     name: str
     role: Role
     created_at: Instant
+    expires_at: Instant | None = None
     revoked_at: Instant | None = None
+
+    def state(self, now: Instant) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at is not None:
+            return "revoked"
+        return "expired" if self.expires_at is not None and self.expires_at <= now else "active"
 
     def places(self) -> Places:
         return Places(lane=(Lane.KEYS, self.created_at))

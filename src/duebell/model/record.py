@@ -29,6 +29,7 @@ class Lane(StrEnum):
     SUCCEEDED = "succeeded"
     DEAD = "dead"
     CANCELLED = "cancelled"
+    AUDIT = "audit"
     KEYS = "keys"
     WORKERS = "workers"
     UNREADABLE = "unreadable"

@@ -20,7 +20,7 @@ from duebell.model.fields import (
     refuse,
     resolve,
 )
-from duebell.model.job import State
+from duebell.model.job import Reason, State
 from duebell.model.spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
 from duebell.model.time import SECOND, Instant, format_duration, in_zone, to_instant
 from duebell.model.webhook_requests import WebhookFields
@@ -162,6 +162,10 @@ class JobFilter(Request):
     queue: Name | None = None
     group: GroupName | None = None
     schedule_id: Name | None = None
+    reason: Reason | None = None
+    error: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    """Part of the error's text."""
+    error_group: Annotated[str, Field(max_length=1000)] | None = None
     since: Moment | None = None
     until: Moment | None = None
 

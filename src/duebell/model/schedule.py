@@ -16,6 +16,11 @@ Overlap: TypeAlias = Literal["skip", "allow", "buffer", "replace"]
 
 ALL_SCHEDULES = "schedules"
 """The partition of the owner index that lists schedules by id."""
+UNWELL = "\tunwell"
+"""The partition of the group index that lists schedules in trouble. No user's group has a tab."""
+
+FAILURES_TOLERATED = 3
+_OVERDUE_AFTER = 90 * SECOND
 
 
 class ScheduleState(StrEnum):
@@ -112,6 +117,43 @@ class Schedule(Record, frozen=True, kw_only=True):
     gaps: tuple[Gap, ...] = ()
     recent: tuple[RunSummary, ...] = ()
     consecutive_failures: int = 0
+    interval: Duration | None = None
+    """From the last time that got a run to the next."""
+    awaited: tuple[Instant, ...] = ()
+    """With alert_after: the times since the last success, oldest first."""
+    late_for: Instant | None = None
+    """The latest time that saw no success within alert_after, until one succeeds."""
+
+    @property
+    def is_failing(self) -> bool:
+        return self.consecutive_failures > FAILURES_TOLERATED or self.paused_by is PausedBy.FAILURES
+
+    @property
+    def is_slow(self) -> bool:
+        took = self.recent[-1].duration if self.recent else None
+        return bool(took and self.interval and took > 0.8 * self.interval)
+
+    @property
+    def success_rate(self) -> float | None:
+        """Of the recent runs that were not cancelled."""
+        states = [run.state for run in self.recent if run.state is not State.CANCELLED]
+        return states.count(State.SUCCEEDED) / len(states) if states else None
+
+    @property
+    def alert_at(self) -> Instant | None:
+        after = self.definition.alert_after
+        return self.awaited[0] + after if after and self.awaited else None
+
+    def is_overdue(self, now: Instant) -> bool:
+        active = self.state is ScheduleState.ACTIVE
+        return active and self.cursor is not None and now - self.cursor > _OVERDUE_AFTER
+
+    def _is_unwell(self) -> bool:
+        # An operator who paused it knows already, and one that has ended cannot recover.
+        if self.state is ScheduleState.ENDED or self.paused_by is PausedBy.OPERATOR:
+            return False
+        broken = self.state is ScheduleState.BROKEN
+        return broken or self.is_failing or self.is_slow or self.late_for is not None
 
     def run_id(self, time: Instant) -> str:
         moment = to_datetime(time)
@@ -121,6 +163,7 @@ class Schedule(Record, frozen=True, kw_only=True):
     def places(self) -> Places:
         return Places(
             lane=None if self.wake_at is None else (Lane.SCHEDULES, self.wake_at),
+            group=(UNWELL, 0) if self._is_unwell() else None,
             owner=(ALL_SCHEDULES, 0),
             line=None if self.owner is None else (owned_by(self.owner), 0),
         )

@@ -36,6 +36,17 @@ class RunInfo(Answer):
     duration: float | None
 
 
+class ScheduleHealth(Answer):
+    overdue: bool
+    failing: bool
+    """More than three failures in a row, or paused for its failures."""
+    slow: bool
+    """The last run took over 80% of the time between runs."""
+    late_for: datetime | None
+    """A time that saw no success within alert_after."""
+    success_rate: float | None
+
+
 class ScheduleInfo(Answer):
     """A schedule. Durations are in seconds, and `gaps` and `recent_runs` are newest first."""
 
@@ -72,6 +83,7 @@ class ScheduleInfo(Answer):
     skipped: int
     gaps: list[GapInfo]
     consecutive_failures: int
+    health: ScheduleHealth
     last_run: RunInfo | None
     recent_runs: list[RunInfo]
 

@@ -64,11 +64,33 @@ def add_outcome(schedule: Schedule, run: Job) -> Schedule:
     # A replayed run takes the place of its earlier outcome.
     recent = (*(other for other in schedule.recent if other.id != run.id), summary)
     failures = {State.SUCCEEDED: 0, State.DEAD: schedule.consecutive_failures + 1}
+    if run.state is State.SUCCEEDED:
+        awaited = tuple(time for time in schedule.awaited if time > run.scheduled_for)
+        still_late = (schedule.late_for or 0) > run.scheduled_for
+        schedule = replace(
+            schedule, awaited=awaited, late_for=schedule.late_for if still_late else None
+        )
     return replace(
         schedule,
         recent=recent[-bounds.RUNS_KEPT :],
         consecutive_failures=failures.get(run.state, schedule.consecutive_failures),
     )
+
+
+def await_success(schedule: Schedule, time: Instant) -> Schedule:
+    """A time has come, whether or not it gets a run."""
+    if schedule.definition.alert_after is None or time in schedule.awaited:
+        return schedule
+    # The oldest decide when the alert is raised, and the newest whether a success clears it.
+    return replace(schedule, awaited=(*schedule.awaited[: bounds.RUNS_KEPT - 1], time))
+
+
+def raise_alert(schedule: Schedule, now: Instant) -> Schedule:
+    after = schedule.definition.alert_after
+    late = [time for time in schedule.awaited if after and time + after <= now]
+    if not late:
+        return schedule
+    return replace(schedule, awaited=schedule.awaited[len(late) :], late_for=late[-1])
 
 
 def has_failed_too_often(schedule: Schedule) -> bool:

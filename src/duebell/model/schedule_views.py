@@ -4,11 +4,11 @@ from msgspec import Raw
 from msgspec.structs import asdict
 
 from duebell.model.schedule import Definition, Gap, RunSummary, Schedule, ScheduleState
-from duebell.model.time import to_datetime
+from duebell.model.time import Instant, to_datetime
 from duebell.model.views import View, seconds_view, spec_view, time_view
 
 
-def schedule_view(schedule: Schedule, payload: Raw | None = None) -> View:
+def schedule_view(schedule: Schedule, now: Instant, payload: Raw | None = None) -> View:
     recent = [_run_view(run) for run in reversed(schedule.recent)]
     active = schedule.state is ScheduleState.ACTIVE
     return {
@@ -30,6 +30,13 @@ def schedule_view(schedule: Schedule, payload: Raw | None = None) -> View:
         "skipped": schedule.skipped,
         "gaps": [_gap_view(gap) for gap in reversed(schedule.gaps)],
         "consecutive_failures": schedule.consecutive_failures,
+        "health": {
+            "overdue": schedule.is_overdue(now),
+            "failing": schedule.is_failing,
+            "slow": schedule.is_slow,
+            "late_for": time_view(schedule.late_for),
+            "success_rate": schedule.success_rate,
+        },
         "last_run": recent[0] if recent else None,
         "recent_runs": recent,
     }

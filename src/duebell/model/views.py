@@ -17,6 +17,7 @@ View: TypeAlias = dict[str, Any]
 _HOLDS = {
     Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end.",
     Hold.PREREQUISITES: "Waiting for its prerequisites.",
+    Hold.QUEUE_PAUSED: "Waiting: its queue is paused.",
     Hold.LIMIT: "Waiting in line: its limit is full.",
 }
 

@@ -29,13 +29,16 @@ def connect(settings: Settings) -> Context:
     dynamodb = session.client("dynamodb", config=CLIENT_CONFIG)
     return Context(
         store=DynamoStore(dynamodb, settings.table, settings.shards),
+        name=settings.name,
         queue=sqs,
         outbox=sqs,
         clock=SystemClock(),
         # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
         random=SystemRandom(),
         queues={
-            name: QueueInfo(queue.plain, queue.max_timeout and queue.max_timeout * SECOND)
+            name: QueueInfo(
+                queue.plain, queue.max_timeout and queue.max_timeout * SECOND, queue.worker
+            )
             for name, queue in settings.queues.items()
         },
         lookahead=settings.lookahead * SECOND,

@@ -1,23 +1,21 @@
 """Sync the schedules that an app declares."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 
+from duebell.engine.audit import Actor
 from duebell.engine.context import Context
 from duebell.engine.schedules.sync import sync
 from duebell.model import jsontext
 from duebell.model.errors import Invalid
 from duebell.model.schedule_requests import SyncRequest
 
-log = logging.getLogger("duebell")
-
 
 def sync_declared(ctx: Context, owner: str, schedules: Sequence[Mapping[str, object]]) -> None:
     """A schedule that the owner no longer declares is deleted."""
     body = jsontext.dump({"owner": owner, "schedules": schedules, "prune": True})
     try:
-        result = sync(ctx, SyncRequest.parse(jsontext.load_body(body)))
+        sync(ctx, SyncRequest.parse(jsontext.load_body(body)), Actor(owner))
     except Invalid as error:
         # In code, a schedule is known by its id and not by its place in a list.
         raise Invalid(
@@ -27,6 +25,3 @@ def sync_declared(ctx: Context, owner: str, schedules: Sequence[Mapping[str, obj
                 error.detail,
             )
         ) from None
-    for item in result["items"]:
-        if item["action"] != "unchanged":
-            log.info("Schedule %s: %sd (%s)", item["id"], item["action"], item["description"])

@@ -148,6 +148,8 @@ def _edit(tx: Tx, schedule: Schedule, definition: Definition, spec: JobSpec | No
     if spec is not None and definition.job != old.job:
         # Zero has filing check the expiry of the new blobs.
         schedule = replace(schedule, spec=spec, blobs_until=0)
+    if definition.alert_after is None:
+        schedule = replace(schedule, awaited=(), late_for=None)
     was, new = old.timing, definition.timing
     restart = (was.cron, was.every, was.start_at) != (new.cron, new.every, new.start_at)
     return _retime(replace(schedule, updated_at=tx.now), definition, tx.now, restart)

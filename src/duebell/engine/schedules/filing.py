@@ -35,6 +35,7 @@ def timetable_of(schedule: Schedule) -> Timetable:
 
 
 def file_schedule(tx: Tx, schedule: Schedule) -> Schedule:
+    schedule = rules.raise_alert(schedule, tx.now)
     blobs = list(schedule.spec.blobs())
     if schedule.state is ScheduleState.BROKEN:
         schedule = replace(schedule, wake_at=tx.now + _RETRY_BROKEN_AFTER)
@@ -44,6 +45,8 @@ def file_schedule(tx: Tx, schedule: Schedule) -> Schedule:
         schedule = replace(schedule, wake_at=schedule.cursor - tx.ctx.lookahead)
     elif not schedule.dispatches:
         schedule = _dispatch(schedule, tx.now)
+    if (alert_at := schedule.alert_at) is not None:
+        schedule = replace(schedule, wake_at=min(schedule.wake_at or alert_at, alert_at))
     if blobs:
         until = payloads.keep(tx, blobs, schedule.blobs_until, schedule.wake_at or tx.now)
         schedule = replace(schedule, blobs_until=until)

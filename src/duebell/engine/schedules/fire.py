@@ -42,6 +42,7 @@ def account(tx: Tx, schedule: Schedule) -> Schedule:
     if paused:
         return pass_over(schedule, times, tx.now, GapReason.PAUSED)
     if schedule.cursor > schedule.catch_up_to:
+        schedule = rules.await_success(schedule, schedule.cursor)
         schedule = _apply_misfire(schedule, times, tx.now)
         schedule = _apply_overlap(tx, schedule, times)
     return _create_runs(tx, schedule, times)
@@ -117,4 +118,7 @@ def _create_runs(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
         if existing is None:
             run = runs.draft_run(tx, schedule, id, time, time + runs.jitter_for(schedule, time))
             schedule = runs.add_run(tx, schedule, run)
+        schedule = rules.await_success(schedule, time)
+    if due and cursor is not None:
+        schedule = replace(schedule, interval=cursor - due[-1])
     return rules.move_cursor(replace(schedule, runs=schedule.runs + len(due)), cursor)

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from duebell.backends.store import Index, Range
+from duebell.engine import audit
+from duebell.engine.audit import Actor
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
 from duebell.engine.ledger import read, rehearse, unwrap
+from duebell.engine.schedules.changes import changed_fields, record_definitions
 from duebell.engine.schedules.define import Defined, Draft, delete
 from duebell.engine.settle import apply
-from duebell.model import bounds, jsontext
+from duebell.model import bounds
 from duebell.model.errors import Invalid, NotFound
-from duebell.model.schedule import Definition, Schedule, owned_by
+from duebell.model.schedule import Schedule, owned_by
 from duebell.model.schedule_requests import SyncRequest
-from duebell.model.schedule_views import definition_view
-from duebell.model.spec import JobSpec
-from duebell.model.views import View, spec_view
+from duebell.model.views import View
 
 
-def sync(ctx: Context, request: SyncRequest) -> View:
+def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
     """Nothing is written unless every declaration is sound. Answers as SyncResult."""
     drafts = _draft(ctx, request)
     planned = rehearse(ctx, [draft.put for draft in drafts])
@@ -33,11 +34,14 @@ def sync(ctx: Context, request: SyncRequest) -> View:
         ]
         for draft in changed:
             draft.stash.write()
-        for result in apply(ctx, [draft.put for draft in changed]):
+        results = apply(ctx, [draft.put for draft in changed])
+        record_definitions(ctx, actor, results)
+        for result in results:
             unwrap(result)
         for schedule in leftovers if request.prune else ():
             with suppress(NotFound):
                 delete(ctx, schedule.id, request.owner)
+                audit.record(ctx, actor, "schedule.delete", [schedule.id])
     items += [_view(schedule, "delete" if request.prune else "keep") for schedule in leftovers]
     return {"owner": request.owner, "dry_run": request.dry_run, "items": items}
 
@@ -74,21 +78,7 @@ def _item(defined: Defined) -> View:
     before, after = defined
     if before is not None and before.definition == after.definition:
         return _view(after, "unchanged")
-    old = _fields(before.definition, before.spec) if before else _fields(Definition(), JobSpec())
-    new = _fields(after.definition, after.spec)
-    changes = [
-        {"field": field, "before": old[field], "after": new[field]}
-        for field in new
-        if jsontext.dump(old[field]) != jsontext.dump(new[field])
-    ]
-    if before is not None and not changes:
-        # What changed is not shown: a large payload, or a secret.
-        changes = [{"field": "job", "before": "…", "after": "…"}]
-    return _view(after, "update" if before else "create") | {"changes": changes}
-
-
-def _fields(definition: Definition, spec: JobSpec) -> View:
-    return definition_view(definition) | {f"job.{k}": v for k, v in spec_view(spec).items()}
+    return _view(after, "update" if before else "create") | {"changes": changed_fields(defined)}
 
 
 def _view(schedule: Schedule, action: str) -> View:

@@ -1,0 +1,52 @@
+"""Counters that the sweeper rolls up, so that charts cost no write per job."""
+
+from msgspec import Struct
+
+from duebell.model.record import Record
+from duebell.model.time import HOUR, Duration, Instant
+
+
+class Tally(Struct, frozen=True, array_like=True):
+    """Jobs that ended. Lateness comes from a sample of them."""
+
+    succeeded: int = 0
+    dead: int = 0
+    cancelled: int = 0
+    sampled: int = 0
+    lateness_sum: Duration = 0
+    lateness_max: Duration = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.succeeded + other.succeeded,
+            self.dead + other.dead,
+            self.cancelled + other.cancelled,
+            self.sampled + other.sampled,
+            self.lateness_sum + other.lateness_sum,
+            max(self.lateness_max, other.lateness_max),
+        )
+
+
+class HourStats(Record, frozen=True, kw_only=True):
+    kind = "stats"
+
+    minutes: dict[int, Tally]
+    """By minute since the epoch."""
+
+    @staticmethod
+    def id_at(instant: Instant) -> str:
+        return str(instant // HOUR)
+
+
+class Pulse(Record, frozen=True, kw_only=True):
+    """The sweeper's own row."""
+
+    kind = "pulse"
+
+    swept_at: Instant
+    counted_to: tuple[Instant, str]
+    """The last index entry that the tallies include."""
+    total: Tally = Tally()
+
+
+PULSE_ID = "sweeper"
