@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,11 +12,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-PLUGIN = PROJECT["entry-points"]["pytest11"]["duebell"]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PLUGIN = PYPROJECT["project"]["entry-points"]["pytest11"]["duebell"]
 
 
 def run_pytest(directory, source, *options, **environment):
+    wheel = PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]
+    for path, installed_as in wheel["force-include"].items():
+        shutil.copy(ROOT / path, directory / installed_as)
     (directory / "test_it.py").write_text(source)
     return subprocess.run(
         [sys.executable, "-m", "pytest", "-p", PLUGIN, "-W", "error", *options],
@@ -39,7 +43,7 @@ def test_without_the_extra_only_the_fixture_fails_and_says_what_is_missing(tmp_p
     source = """
 import sys, pytest
 
-LOADED = {"boto3", "moto", "pydantic", "time_machine", "urllib3"} & set(sys.modules)
+LOADED = {"boto3", "duebell", "moto", "pydantic", "time_machine", "urllib3"} & set(sys.modules)
 sys.modules["moto"] = None
 
 def test_unrelated():
