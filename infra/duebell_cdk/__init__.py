@@ -3,5 +3,6 @@
 from duebell_cdk.bundling import BundlingError
 from duebell_cdk.consumer import Consumer
 from duebell_cdk.scheduler import Scheduler
+from duebell_cdk.worker_queue import WorkerQueue
 
-__all__ = ["BundlingError", "Consumer", "Scheduler"]
+__all__ = ["BundlingError", "Consumer", "Scheduler", "WorkerQueue"]

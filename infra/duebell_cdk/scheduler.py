@@ -28,6 +28,7 @@ from duebell_cdk.schedules import DeclaredSchedules
 from duebell_cdk.table import create_table
 from duebell_cdk.user_code import UserCode
 from duebell_cdk.wiring import Wiring
+from duebell_cdk.worker_queue import WorkerQueue
 
 API_TIMEOUT = Duration.seconds(29)  # API Gateway gives up at 30.
 SWEEPER_TIMEOUT = Duration.seconds(120)
@@ -188,6 +189,19 @@ class Scheduler(Construct):
         self.relay_function.add_to_role_policy(queues.send_access(queue))
         if key := queue.encryption_master_key:
             key.grant(self.relay_function, "kms:Decrypt", "kms:GenerateDataKey")
+        return queue
+
+    def add_worker_queue(self, name: str, grantee: iam.IGrantable) -> WorkerQueue:
+        """Keep jobs whose `queue` is `name` for `duebell worker`, which runs as `grantee`.
+
+        Give a container the result's `environment`, or start the worker with `--stack`.
+        """
+        checks.new_queue_name(name, self._wiring.queue_names)
+        queue = WorkerQueue(self, name, dead_letters=self.dead_letter_queue, wiring=self._wiring)
+        queue.grant_work(grantee)
+        if self.node.try_find_child("WorkerSettings") is None:
+            settings = self._wiring.final_settings()
+            add_output(self, "WorkerSettings", settings, "Read by duebell worker --stack")
         return queue
 
     def grant_api_key(

@@ -1,7 +1,11 @@
 """Tells each function where the table and the queues are, and lets it use them."""
 
-from aws_cdk import Stack
+from collections.abc import Callable
+
+import jsii
+from aws_cdk import IResolveContext, IStringProducer, Lazy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 
@@ -51,6 +55,22 @@ class Wiring:
         queues = Stack.of(self._table).to_json_string(self._queues)
         return self._settings | {"DUEBELL_QUEUES": queues}
 
+    def final_environment(self) -> dict[str, str]:
+        """For a container, whose variables cannot be set again when a queue is added."""
+        return self._settings | {"DUEBELL_QUEUES": self._json_at_synthesis(lambda: self._queues)}
+
+    def final_settings(self) -> str:
+        """The same, as one JSON object."""
+        return self._json_at_synthesis(lambda: self._settings | {"DUEBELL_QUEUES": self._queues})
+
+    def engine_access(self, *, manages_keys: bool = False) -> list[iam.PolicyStatement]:
+        denied = [] if manages_keys else [no_key_writes(self._table)]
+        return [*store_access(self._table), self._send, *denied]
+
+    def add_worker_queue(self, name: str, queue: sqs.IQueue) -> None:
+        self._send.add_resources(queue.queue_arn)
+        self._add_queue(name, {"url": queue.queue_url, "worker": True})
+
     def add_consumer_queue(self, name: str, queue: sqs.IQueue, *, max_timeout: int) -> None:
         self._send.add_resources(queue.queue_arn)
         self._add_queue(name, {"url": queue.queue_url, "max_timeout": max_timeout})
@@ -62,10 +82,11 @@ class Wiring:
         """Give a function all that it needs to run the engine."""
         self._functions.append(function)
         self._set_environment(function)
-        for statement in (*store_access(self._table), self._send):
+        for statement in self.engine_access(manages_keys=manages_keys):
             function.add_to_role_policy(statement)
-        if not manages_keys:
-            function.add_to_role_policy(no_key_writes(self._table))
+
+    def _json_at_synthesis(self, read: Callable[[], object]) -> str:
+        return Lazy.uncached_string(_Producer(lambda: Stack.of(self._table).to_json_string(read())))
 
     def _add_queue(self, name: str, settings: dict[str, object]) -> None:
         self._queues[name] = settings
@@ -75,3 +96,12 @@ class Wiring:
     def _set_environment(self, function: lambda_.Function) -> None:
         for name, value in self.environment.items():
             function.add_environment(name, value)
+
+
+@jsii.implements(IStringProducer)
+class _Producer:
+    def __init__(self, read: Callable[[], str]) -> None:
+        self._read = read
+
+    def produce(self, context: IResolveContext) -> str:
+        return self._read()

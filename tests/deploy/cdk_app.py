@@ -17,4 +17,11 @@ CfnOutput(stack, "ApplicationRoleArn", value=application.role_arn)
 CfnOutput(stack, "ApplicationSecretArn", value=secret.secret_arn)
 CfnOutput(stack, "ConsumerLogs", value=stack.consumer.function.log_group.log_group_name)
 
+worker = iam.Role(stack, "Worker", assumed_by=iam.AccountRootPrincipal())
+# A queue for each test, as a killed worker's last poll can hide a message from the next.
+for name in ("limited", "urgent", "bulk", "steady", "draining"):
+    stack.scheduler.add_worker_queue(name, worker)
+CfnOutput(stack, "WorkerRoleArn", value=worker.role_arn)
+CfnOutput(stack, "Sweeper", value=stack.scheduler.sweeper_function.function_name)
+
 app.synth()

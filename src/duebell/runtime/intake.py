@@ -6,17 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from duebell.backends.memory import MemoryQueue
+from duebell.backends.sqs import BATCH_SIZE
 from duebell.backends.sqs_receiver import SqsReceiver
 from duebell.engine.context import Context
 from duebell.engine.turn import Turn
 from duebell.model.errors import Unavailable
 from duebell.model.record import Message
-from duebell.model.time import SECOND, Duration
+from duebell.model.time import SECOND, Duration, Instant
 from duebell.runtime.sqs_batch import LONGEST_HOLD, send_again
 
 log = logging.getLogger("duebell")
 
 _PAUSE_AFTER_ERROR = 2
+# SQS answers at once if it has a message, so a poll this old means an empty queue.
+_EMPTY_AFTER = SECOND // 2
+_LOOK_AGAIN_SECONDS = 0.1
 
 
 class Intake:
@@ -30,16 +34,14 @@ class Intake:
         self._changed = threading.Condition()
         self._receipts: dict[Message, list[str]] = defaultdict(list)
         self._slots = self._free = slots
-        self._may_look_ahead = True
+        self._quiet_since: dict[str, Instant] = {}
         self._open = True
         self.inbox = MemoryQueue()
         self.clock_offset: Duration | None = None
 
     def poll(self, queue: str) -> None:
         """One step of that queue's own thread."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._open or self._wanted(queue) > 0)
-            wanted = self._wanted(queue) if self._open else 0
+        wanted = self._wait_for_room(queue)
         if not wanted:
             self._ctx.clock.sleep(SECOND // 20)
             return
@@ -54,6 +56,8 @@ class Intake:
         now = self._ctx.clock.now()
         self.clock_offset = receiver.server_time and now - receiver.server_time
         with self._changed:
+            if len(deliveries) >= min(wanted, BATCH_SIZE):
+                del self._quiet_since[queue]
             fresh = dict.fromkeys(m for m, _ in deliveries if m not in self._receipts)
             for message, receipt in deliveries:
                 self._receipts[message].append(receipt)
@@ -65,8 +69,6 @@ class Intake:
         stale = self._take_held(before=self._ctx.clock.now() - LONGEST_HOLD)
         with self._changed:
             self._free = self._slots - running
-            self._may_look_ahead = not stale and (self._may_look_ahead or bool(turn.taken))
-            self._may_look_ahead |= self._free > 0
         self._give_back(turn.later + stale)
         self._release(turn.failed + turn.unreadable, delete=False)
         self._release(turn.taken, delete=True)
@@ -79,12 +81,27 @@ class Intake:
     def give_back_all(self) -> None:
         self._give_back(self._take_held(before=self._ctx.clock.now() + LONGEST_HOLD))
 
+    def _wait_for_room(self, queue: str) -> int:
+        """How many messages to ask for; none once closed."""
+        clock = self._ctx.clock
+        unwatched_at = clock.now() + _EMPTY_AFTER
+        with self._changed:
+            while self._open:
+                if clock.now() >= unwatched_at:
+                    self._quiet_since.pop(queue, None)
+                if (wanted := self._wanted(queue)) > 0:
+                    self._quiet_since.setdefault(queue, clock.now())
+                    return wanted
+                self._changed.wait(_LOOK_AGAIN_SECONDS)
+        return 0
+
     def _wanted(self, queue: str) -> int:
-        ahead = self._queues[: self._queues.index(queue) + 1]
-        held = sum(message.queue in ahead for message in self._receipts)
-        # A queue that outranks another keeps one message ready, to win the next free slot.
-        spare = self._may_look_ahead and queue != self._queues[-1]
-        return self._free + spare - held
+        """A queue gets a free slot only when those that outrank it have no backlog."""
+        now = self._ctx.clock.now()
+        ahead = self._queues[: self._queues.index(queue)]
+        if any(now - self._quiet_since.get(other, now) < _EMPTY_AFTER for other in ahead):
+            return 0
+        return self._free - sum(message.queue in (*ahead, queue) for message in self._receipts)
 
     def _take_held(self, before: int) -> list[Message]:
         return [m for q in self._queues for m in self.inbox.take(q, before, len(self._receipts))]

@@ -29,10 +29,11 @@ class Renewals:
         # With two thirds left, so that a failed renewal has time for several more.
         due = [work for work, until in self._until.items() if until - now < self._length * 2 // 3]
         results = commit(self._ctx, [partial(renew, work, self._length) for work in due]).results
+        # A lease that cannot be renewed is given up early, so that no retry overlaps its attempt.
+        too_late = self._ctx.clock.now() + self._length // 6
         for work, result in zip(due, results, strict=True):
             if isinstance(result, int):
                 self._until[work] = result
-            elif result is None or self._until[work] <= self._ctx.clock.now():
-                # The job may be running elsewhere by now.
+            elif result is None or self._until[work] <= too_late:
                 log.error("Job %s lost its lease, so its attempt is being stopped", work.job.id)
                 self._attempts.abandon(work)

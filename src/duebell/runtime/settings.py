@@ -17,6 +17,8 @@ class QueueSettings(msgspec.Struct, frozen=True):
     """Subscribers get an envelope from the relay, and need no SDK."""
     max_timeout: Positive | None = None
     """The most seconds that the queue's consumer can give one attempt."""
+    worker: bool = False
+    """Read by `duebell worker`, so its jobs wait when none is running."""
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Find a deployment from its CloudFormation stack, with the caller's AWS credentials."""
 
+import json
 from random import SystemRandom
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from duebell.backends.memory import MemoryQueue
 from duebell.engine.context import Context
 from duebell.model.errors import Invalid, NotFound, Unavailable
 from duebell.runtime.clock import SystemClock
+from duebell.runtime.settings import Settings
 
 
 class Deployment(NamedTuple):
@@ -20,10 +22,29 @@ class Deployment(NamedTuple):
 
 
 def find_deployment(stack: str, scheduler: str | None) -> Deployment:
+    outputs = _read_outputs(stack, scheduler)
+    dynamodb = boto3.Session().client("dynamodb", config=CLIENT_CONFIG)
+    # Readers cover every shard that a writer has used, and all use the first.
+    store = DynamoStore(dynamodb, outputs["TableName"], shards=1)
+    ctx = Context(
+        store=store, queue=MemoryQueue(), clock=SystemClock(), random=SystemRandom(), queues={}
+    )
+    return Deployment(outputs["ApiUrl"].rstrip("/"), ctx)
+
+
+def find_worker_settings(stack: str, scheduler: str | None) -> Settings:
+    outputs = _read_outputs(stack, scheduler)
+    if "WorkerSettings" not in outputs:
+        raise NotFound(f"--stack: stack {stack} has no worker queue; call add_worker_queue")
+    variables = json.loads(outputs["WorkerSettings"])
+    variables["DUEBELL_QUEUES"] = json.dumps(variables["DUEBELL_QUEUES"])
+    return Settings.from_environment(variables)
+
+
+def _read_outputs(stack: str, scheduler: str | None) -> dict[str, str]:
+    """One scheduler's outputs, without its prefix."""
     try:
-        session = boto3.Session()
-        described = session.client("cloudformation").describe_stacks(StackName=stack)
-        dynamodb = session.client("dynamodb", config=CLIENT_CONFIG)
+        described = boto3.Session().client("cloudformation").describe_stacks(StackName=stack)
     except AWS_ERRORS as error:
         raise Unavailable(f"--stack: cannot read stack {stack}: {error}") from None
     outputs = {o["OutputKey"]: o["OutputValue"] for o in described["Stacks"][0].get("Outputs", [])}
@@ -34,9 +55,4 @@ def find_deployment(stack: str, scheduler: str | None) -> Deployment:
     name = scheduler or (names[0] if len(names) == 1 else None)
     if name not in names:
         raise Invalid(f"--scheduler: choose one of {', '.join(names)}")
-    # Readers cover every shard that a writer has used, and all use the first.
-    store = DynamoStore(dynamodb, outputs[f"{name}TableName"], shards=1)
-    ctx = Context(
-        store=store, queue=MemoryQueue(), clock=SystemClock(), random=SystemRandom(), queues={}
-    )
-    return Deployment(outputs[f"{name}ApiUrl"].rstrip("/"), ctx)
+    return {key.removeprefix(name): value for key, value in outputs.items() if key.startswith(name)}

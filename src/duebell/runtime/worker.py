@@ -12,9 +12,9 @@ from duebell.backends.boto import CLIENT_CONFIG
 from duebell.backends.sqs_receiver import POLL_SECONDS, SqsReceiver
 from duebell.engine.consumer import Consumer
 from duebell.engine.context import Context
-from duebell.engine.specs import find_queue
 from duebell.model import bounds
 from duebell.model.errors import Invalid
+from duebell.model.text import quoted
 from duebell.model.time import SECOND, Duration
 from duebell.runtime.dispatcher import Dispatcher, Pool
 from duebell.runtime.heartbeat import reporting
@@ -40,14 +40,21 @@ class WorkerOptions:
     name: str | None = None
 
 
+def choose_queues(settings: Settings, asked: Sequence[str]) -> list[str]:
+    known = [name for name, queue in settings.queues.items() if queue.worker]
+    chosen = list(dict.fromkeys(asked or (known if len(known) == 1 else [settings.queue])))
+    for name in chosen:
+        if name not in known:
+            way_out = f"choose from {', '.join(known)}" if known else "call add_worker_queue"
+            raise Invalid(f"--queue: {quoted(name)} is not a worker queue; {way_out}")
+    return chosen
+
+
 @contextmanager
 def run_worker(
     ctx: Context, settings: Settings, app: App, options: WorkerOptions
 ) -> Iterator[None]:
     """On the way out it takes no more jobs, and those that are running get their grace."""
-    for queue in options.queues:
-        if find_queue(ctx, queue, "--queue").plain:
-            raise Invalid(f"--queue: {queue} is a plain queue, which its own subscribers read")
     sqs = boto3.client("sqs", config=CLIENT_CONFIG.merge(Config(read_timeout=POLL_SECONDS + 5)))
     receivers = [SqsReceiver(sqs, queue, settings.queues[queue].url) for queue in options.queues]
     intake = Intake(ctx, receivers, options.concurrency)
