@@ -30,6 +30,7 @@ def test_every_route_answers_with_exactly_its_declared_model(local):
         "cancel_group": ("/v1/groups/g/cancel", None),
         "list_webhook_secrets": ("/v1/webhooks/secrets", None),
         "rotate_webhook_secret": ("/v1/webhooks/secrets/rotate", None),
+        "list_workers": ("/v1/workers", None),
         "check_health": ("/healthz", None),
     }
     for route in local.api.routes:
