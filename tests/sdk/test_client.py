@@ -39,6 +39,22 @@ def test_every_route_has_a_client_method(local):
         assert list(client.workers.list()) == []
         [first] = client.webhooks.secrets()
         assert client.webhooks.rotate(overlap="1h")[1].secret == first.secret
+        assert client.queues.pause("other", note="why").paused
+        assert not client.queues.resume("other").paused
+        assert "other" in [queue.name for queue in client.queues.list()]
+        key = client.keys.create("ci", expires_in="1d")
+        assert client.keys.revoke(key.id).state == "revoked"
+        assert key.id in [known.id for known in client.keys.list()]
+        assert len(list(client.audit.list(action="queue."))) == 2
+        assert client.upcoming().items
+        local.advance()
+        assert client.dead_letters().items[0].example_id == "dies"
+        assert jobs.retry_matching(task="script").ids == ["dies"]
+        jobs.batch([ECHO | {"queue": "other"}] * 3)
+        with patch.object(bounds, "BATCH_SIZE", 2):
+            assert jobs.cancel_matching(queue="other").changed == 3
+        assert client.stats("6h").points
+        assert client.status().caller.role == "admin"
         assert client.health().status == "ok"
         assert "paths" in client.openapi()
 

@@ -4,12 +4,13 @@ import json
 import os
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from duebell.model.answers import Health
 from duebell.model.errors import Invalid
+from duebell.model.operations_answers import DeadLetters, Stats, Status, Upcoming
 from duebell.sdk.client_jobs import Groups, Jobs
-from duebell.sdk.client_operations import Workers
+from duebell.sdk.client_operations import Audit, Keys, Queues, Workers
 from duebell.sdk.client_schedules import Schedules
 from duebell.sdk.client_webhooks import Webhooks
 from duebell.sdk.transport import Transport
@@ -41,6 +42,9 @@ class Client:
         self.groups = Groups(self._transport)
         self.workers = Workers(self._transport)
         self.webhooks = Webhooks(self._transport)
+        self.queues = Queues(self._transport)
+        self.keys = Keys(self._transport)
+        self.audit = Audit(self._transport)
 
     @classmethod
     def from_secret(cls, secret_id: str, *, timeout: float = 30, retries: int = 3) -> Self:
@@ -53,6 +57,20 @@ class Client:
 
     def health(self) -> Health:
         return Health.model_validate(self._transport.request("GET", "healthz"))
+
+    def status(self) -> Status:
+        return Status.model_validate(self._transport.request("GET", "v1", "status"))
+
+    def stats(self, window: Literal["1h", "6h", "24h", "7d"] = "1h") -> Stats:
+        answer = self._transport.request("GET", "v1", "stats", query={"window": window})
+        return Stats.model_validate(answer)
+
+    def upcoming(self) -> Upcoming:
+        return Upcoming.model_validate(self._transport.request("GET", "v1", "upcoming"))
+
+    def dead_letters(self) -> DeadLetters:
+        """The latest dead jobs, grouped by task and error."""
+        return DeadLetters.model_validate(self._transport.request("GET", "v1", "dead-letters"))
 
     def openapi(self) -> dict[str, Any]:
         return dict(self._transport.request("GET", "openapi.json"))

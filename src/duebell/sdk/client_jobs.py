@@ -6,8 +6,9 @@ from uuid import uuid4
 
 from duebell.model.answers import GroupCancellation, JobBatchItem, JobInfo, JobPage
 from duebell.model.errors import Conflict, Invalid, Unavailable
+from duebell.model.operations_answers import BulkResult
 from duebell.sdk.client_batches import send_batch, with_id
-from duebell.sdk.client_options import JobChanges, JobFields, JobFilter
+from duebell.sdk.client_options import BulkOptions, JobChanges, JobFields, JobFilter
 from duebell.sdk.options import JobBody
 from duebell.sdk.transport import Transport
 
@@ -87,6 +88,30 @@ class Jobs:
                     return job
                 if not again:
                     raise
+
+    def retry_matching(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Replay every dead job that matches."""
+        # A repeat would replay the jobs that have died again.
+        return self._change_matching("retry", options, once=True)
+
+    def cancel_matching(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Cancel every unfinished job that matches."""
+        return self._change_matching("cancel", options, once=False)
+
+    def _change_matching(self, action: str, options: BulkOptions, once: bool) -> BulkResult:
+        parts: list[BulkResult] = []
+        while not parts or parts[-1].cursor is not None:
+            body = {**options, "cursor": parts[-1].cursor if parts else None}
+            answer = self._http.request("POST", "v1", "jobs", action, body=body, once=once)
+            parts.append(BulkResult.model_validate(answer))
+        return BulkResult(
+            dry_run=parts[0].dry_run,
+            matched=sum(part.matched for part in parts),
+            changed=sum(part.changed for part in parts),
+            ids=[id for part in parts for id in part.ids],
+            failures=[failure for part in parts for failure in part.failures],
+            cursor=None,
+        )
 
     def _call(self, method: str, *path: str, body: object = None, once: bool = False) -> JobInfo:
         answer = self._http.request(method, "v1", "jobs", *path, body=body, once=once)

@@ -20,14 +20,25 @@ class JobFields(Terms, When, total=False):
     headers: Mapping[str, str]
 
 
-class JobFilter(TypedDict, total=False):
-    state: JobState | None
+class JobMatch(TypedDict, total=False):
     task: str | None
     queue: str | None
     group: str | None
     schedule_id: str | None
     since: TimeLike | None
     until: TimeLike | None
+    reason: str | None
+    error: str | None
+    error_group: str | None
+
+
+class BulkOptions(JobMatch, total=False):
+    all: bool
+    dry_run: bool
+
+
+class JobFilter(JobMatch, total=False):
+    state: JobState | None
     order: Literal["asc", "desc"] | None
 
 

@@ -75,7 +75,8 @@ class Function:
 def _run_afresh(module: str) -> dict[str, Any]:
     # Not runpy: pytest loads a plugin's packages with a loader that runpy cannot use.
     spec = find_spec(module)
-    assert spec and spec.origin
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(module)
     namespace = {"__name__": module, "__file__": spec.origin}
     exec(compile(Path(spec.origin).read_bytes(), spec.origin, "exec"), namespace)
     return namespace

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
+from duebell.engine import sweep
 from duebell.engine.filing import file_job
 from duebell.engine.ledger import read
 from duebell.engine.settle import apply_one
@@ -20,7 +21,7 @@ from duebell.model.answers import JobInfo
 from duebell.model.job import Job, Outcome, State
 from duebell.model.record import DEAD_LETTER_QUEUE
 from duebell.model.spec import DEFAULT_QUEUE
-from duebell.model.time import DAY, to_instant
+from duebell.model.time import DAY, Instant, to_instant
 from duebell.sdk.app import App
 from duebell.sdk.binding import bind
 from duebell.sdk.client_options import JobFilter
@@ -93,6 +94,11 @@ class Kit(CloudScheduler):
 
         apply_one(self.ctx, forget_outcome)
         return self._run_to_end(id)
+
+    def _run_until(self, end: Instant, done: Callable[[], bool] = lambda: False) -> None:
+        # Statistics change no job, and on moto they would double the cost of each sweep.
+        with patch.object(sweep, "roll_up"):
+            super()._run_until(end, done)
 
     def _run_to_end(self, id: str) -> JobInfo:
         def stored() -> Job:
