@@ -23,6 +23,7 @@ from duebell_cdk.consumer import Consumer
 from duebell_cdk.functions import FunctionFactory
 from duebell_cdk.gateway import create_gateway
 from duebell_cdk.keys import ApiKey, KeyRole
+from duebell_cdk.networks import networks_setting
 from duebell_cdk.outputs import add_output, output_prefix, pascal_case
 from duebell_cdk.schedules import DeclaredSchedules
 from duebell_cdk.table import create_table
@@ -50,6 +51,7 @@ class Scheduler(Construct):
         retention: How long a job's record outlives the job.
         log_retention: For every log group.
         removal_policy: What deleting the stack does to the table and the logs.
+        webhook_networks: CIDRs that webhooks may reach although they are not public.
     """
 
     name: str
@@ -74,10 +76,12 @@ class Scheduler(Construct):
         retention: Duration = RETENTION,
         log_retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH,
         removal_policy: RemovalPolicy = RemovalPolicy.RETAIN,
+        webhook_networks: Sequence[str] = (),
     ) -> None:
         checks.whole_number("shards", shards, 1, 256)
         lookahead_seconds = checks.seconds("lookahead", lookahead, 1, 900)
         retention_seconds = checks.seconds("retention", retention, 3600, 3650 * 86400)
+        networks = networks_setting(webhook_networks)
         super().__init__(scope, id)
         if lookahead_seconds < 120:
             Annotations.of(self).add_warning_v2(
@@ -112,6 +116,8 @@ class Scheduler(Construct):
         self._create_api()
         self._create_sweeper(control_queue)
         self._create_relay(relay_queue)
+        if networks:
+            self.relay_function.add_environment("DUEBELL_WEBHOOK_NETWORKS", networks)
 
         # `duebell keys create --stack` finds a deployment by the first two.
         add_output(self, "ApiUrl", self.url, "Duebell's HTTP API")
