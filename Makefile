@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 CDK_READY := node_modules/.package-lock.json
 
-.PHONY: run test lint lock cdk deploy
+.PHONY: run test lint bench lock cdk deploy
 
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
@@ -18,6 +18,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.run
+	$(BIN)/python -m benchmarks.priority
 
 # All that `npx cdk` needs.
 cdk: .venv/.dev $(CDK_READY)

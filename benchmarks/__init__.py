@@ -1,0 +1,1 @@
+"""Measurements of the real commands. `make bench` runs them."""
