@@ -1,21 +1,8 @@
-import re
-
 import pytest
 
 from duebell.api.handler import Api
 from duebell.engine import keys
 from duebell.model.key import Role
-
-
-def test_without_a_key_only_the_health_check_answers(local):
-    statuses = {
-        (route.method, route.path): local.request(
-            route.method, re.sub(r"<\w+>", "a", route.path), b"not JSON", {"Authorization": ""}
-        ).status
-        for route in local.api.routes
-    }
-    assert statuses.pop(("GET", "/healthz")) == 200
-    assert set(statuses.values()) == {401}
 
 
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", "Basic {key}", "Bearer {key}0"])

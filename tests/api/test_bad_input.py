@@ -26,7 +26,8 @@ def refusal(local):
 @pytest.mark.parametrize(
     ("fields", "field", "cause"),
     [
-        ({"task": None}, "task", "string"),
+        ({"task": None}, "task", "required"),
+        ({"task": 7}, "task", "string"),
         ({"task": ""}, "task", "at least 1"),
         ({"task": "x" * 201}, "task", "at most 200"),
         ({"task": "a\nb"}, "task", "one line"),

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from duebell.model.answers import Problem
-from tests.support import submit
+from tests.support import START, put_schedule, submit
 
-DOCS = Path(__file__).parents[2] / "docs" / "api.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def operations(local):
@@ -16,8 +16,15 @@ def operations(local):
 
 def test_every_route_answers_with_exactly_its_declared_model(local):
     submit(local, "fail", id="dead", retry={"attempts": 1})
-    local.advance(1)
-    job = {"task": "echo", "group": "g", "timeout": 1.5}
+    put_schedule(local, "used", steps=["give up"], every=60, misfire_grace=1)
+    local.skip(minutes=10)
+    local.advance(minutes=1)
+    local.tick()
+    spare = local.request("POST", "/v1/keys", {"name": "spare"}).json
+    linked = {"url": "http://127.0.0.1/", "headers": {"X-Team": "a"}, "delay": 5}
+    limit = {"key": "k", "rate": 1, "per": 1}
+    job = {"task": "echo", "group": "g", "timeout": 1.5, "limit": limit, "then": [linked]}
+    schedule = {"every": 60, "calendar": {"dates": ["2027-12-24"]}, "job": job}
     calls = {
         "create_job": ("/v1/jobs", job),
         "create_jobs": ("/v1/jobs/batch", {"jobs": [job, {}]}),
@@ -31,6 +38,34 @@ def test_every_route_answers_with_exactly_its_declared_model(local):
         "list_webhook_secrets": ("/v1/webhooks/secrets", None),
         "rotate_webhook_secret": ("/v1/webhooks/secrets/rotate", None),
         "list_workers": ("/v1/workers", None),
+        "put_schedule": ("/v1/schedules/s", schedule),
+        "put_schedules": ("/v1/schedules/batch", {"schedules": [schedule | {"id": "t"}, {}]}),
+        "sync_schedules": (
+            "/v1/schedules/sync",
+            {"owner": "o", "schedules": [schedule | {"id": "u"}]},
+        ),
+        "preview_schedule": ("/v1/schedules/preview", {"every": 60}),
+        "list_schedules": ("/v1/schedules", None),
+        "get_schedule": ("/v1/schedules/used", None),
+        "change_schedule": ("/v1/schedules/s", {"jitter": 1.5}),
+        "delete_schedule": ("/v1/schedules/s", None),
+        "pause_schedule": ("/v1/schedules/used/pause", None),
+        "resume_schedule": ("/v1/schedules/used/resume", None),
+        "trigger_schedule": ("/v1/schedules/used/trigger", None),
+        "backfill_schedule": ("/v1/schedules/used/backfill", {"start": START, "end": START}),
+        "get_status": ("/v1/status", None),
+        "get_stats": ("/v1/stats", None),
+        "list_upcoming": ("/v1/upcoming", None),
+        "list_queues": ("/v1/queues", None),
+        "pause_queue": ("/v1/queues/other/pause", None),
+        "resume_queue": ("/v1/queues/other/resume", None),
+        "group_dead_jobs": ("/v1/dead-letters", None),
+        "replay_jobs": ("/v1/jobs/retry", {"all": True, "dry_run": True}),
+        "cancel_jobs": ("/v1/jobs/cancel", {"task": "echo"}),
+        "create_key": ("/v1/keys", {"name": "web", "expires_in": 60}),
+        "list_keys": ("/v1/keys", None),
+        "revoke_key": (f"/v1/keys/{spare['id']}", None),
+        "list_audit": ("/v1/audit", None),
         "check_health": ("/healthz", None),
     }
     for route in local.api.routes:
@@ -48,8 +83,12 @@ def test_a_refusal_is_exactly_a_problem_document(local):
 
 
 def test_openapi_lists_every_route(local):
-    routes = {(r.method, re.sub(r"<(\w+)>", r"{\1}", r.path)) for r in local.api.routes}
-    assert operations(local) == routes - {("GET", "/openapi.json")}
+    routes = {
+        (r.method, re.sub(r"<(\w+)>", r"{\1}", r.path))
+        for r in local.api.routes
+        if r.path.startswith(("/v1/", "/healthz"))
+    }
+    assert operations(local) == routes
 
 
 def test_openapi_defines_every_schema_that_it_refers_to(local):
@@ -59,5 +98,6 @@ def test_openapi_defines_every_schema_that_it_refers_to(local):
 
 
 def test_the_manual_lists_every_route(local):
-    documented = re.findall(r"^\| `([A-Z]+) (/\S*)` \|", DOCS.read_text(), re.MULTILINE)
+    manual = (DOCS / "api.md").read_text() + (DOCS / "schedules.md").read_text()
+    documented = re.findall(r"^\| `([A-Z]+) (/\S*)` \|", manual, re.MULTILINE)
     assert set(documented) == operations(local)

@@ -34,7 +34,7 @@ def put_schedule(call: Call, id: str, body: requests.ScheduleRequest) -> Reply:
     require_id(id)
     if body.id not in (None, id):
         raise Invalid("id: the body and the path name different schedules")
-    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body).put)
+    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body))
     record_definitions(call.ctx, call.actor, [defined])
     return reply(_view(call, defined.after, body.job.payload), 200 if defined.before else 201)
 
@@ -101,7 +101,7 @@ def change_schedule(call: Call, id: str, body: requests.SchedulePatch) -> Reply:
 
     A null restores a field's default. `job` is replaced as a whole.
     """
-    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body).patch)
+    defined = apply_one(call.ctx, define.prepare(call.ctx, id, body))
     record_definitions(call.ctx, call.actor, [defined])
     return reply(_view(call, defined.after))
 

@@ -18,7 +18,6 @@ def patch(ctx: Context, id: str, request: JobPatch) -> Job:
     due = request.due(ctx.clock.now())
     stash = Stash(ctx, due)
     payload, blob = stash.place(request.payload)
-    stash.write()
 
     def change(tx: Tx) -> Job:
         job = tx.require(Job, id)
@@ -31,6 +30,7 @@ def patch(ctx: Context, id: str, request: JobPatch) -> Job:
             job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
         return file_job(tx, lifecycle.move(job, due) if request.moves else job)
 
+    stash.write_for(change)
     return apply_one(ctx, change)
 
 

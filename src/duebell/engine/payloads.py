@@ -7,7 +7,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from duebell.engine.context import Context
-from duebell.engine.ledger import commit, unwrap
+from duebell.engine.ledger import Change, commit, rehearse, unwrap
 from duebell.engine.tx import Tx
 from duebell.model.jsontext import NULL
 from duebell.model.record import Blob
@@ -37,9 +37,11 @@ class Stash:
         self._blobs.append(blob)
         return NULL, blob.id
 
-    def write(self) -> None:
-        # Outside the job's own write: a transaction would bill each kilobyte twice.
+    def write_for(self, change: Change[object]) -> None:
+        """Raises what the change would, so that a refused request leaves no blob behind."""
         if self._blobs:
+            unwrap(rehearse(self._ctx, [change])[0])
+            # Outside the change's own write: a transaction would bill each kilobyte twice.
             changes = [partial(Tx.create, record=blob) for blob in self._blobs]
             for result in commit(self._ctx, changes).results:
                 unwrap(result)

@@ -32,7 +32,9 @@ def submit(ctx: Context, requests: Sequence[JobRequest]) -> list[Submitted | Exc
     results: dict[int, Submitted | Exception] = {}
     for position, request in enumerate(requests):
         try:
-            drafts[position] = _draft(ctx, request, request.id, ctx.nonce())
+            draft, stash = _draft(ctx, request, request.id, ctx.nonce())
+            stash.write_for(partial(_create, draft))
+            drafts[position] = draft
         except DuebellError as error:
             results[position] = error
     # Most ids are new, so write first, and read only if that conflicts.
@@ -47,8 +49,9 @@ def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = No
     nonce = ctx.nonce()
     if request_key is not None:
         nonce = blake2b(f"{request_key}{request.fingerprint()}".encode(), digest_size=8).hexdigest()
-    draft = _draft(ctx, request, id, nonce)
+    draft, stash = _draft(ctx, request, id, nonce)
     settle_first(ctx, id)
+    stash.write_for(partial(_replace, draft))
     return apply_one(ctx, partial(_replace, draft))
 
 
@@ -57,18 +60,18 @@ def new_id(now: Instant, nonce: str) -> str:
     return f"{now // 1000:011x}{nonce}"
 
 
-def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> Job:
+def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> tuple[Job, Stash]:
     now = ctx.clock.now()
     due = request.due(now)
     stash = Stash(ctx, due)
     spec = build_spec(ctx, request, stash)
-    stash.write()
     job = lifecycle.create(id or new_id(now, nonce), spec, due, nonce, now)
-    return replace(
+    job = replace(
         job,
         fingerprint=None if id is None else request.fingerprint(),
         blobs_until=stash.until if any(spec.blobs()) else 0,
     )
+    return job, stash
 
 
 def _create(draft: Job, tx: Tx) -> Submitted:

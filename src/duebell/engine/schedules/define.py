@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from duebell.engine.context import Context
 from duebell.engine.filing import file_job
+from duebell.engine.ledger import Change
 from duebell.engine.payloads import Stash
 from duebell.engine.schedules import operate
 from duebell.engine.schedules.filing import file_schedule, load_timetable
@@ -20,7 +21,7 @@ from duebell.model import schedule_rules as rules
 from duebell.model.errors import Conflict, DuebellError
 from duebell.model.job import Hold, Job
 from duebell.model.schedule import Definition, PausedBy, Schedule, ScheduleState
-from duebell.model.schedule_requests import NamedSchedule, SchedulePatch
+from duebell.model.schedule_requests import NamedSchedule, SchedulePatch, ScheduleRequest
 from duebell.model.spec import JobSpec
 from duebell.model.time import SECOND, Instant
 
@@ -79,21 +80,23 @@ class Draft:
 
 
 def put_many(ctx: Context, requests: Sequence[NamedSchedule]) -> list[Defined | Exception]:
-    drafts: dict[int, Draft] = {}
+    changes: dict[int, Change[Defined]] = {}
     results: dict[int, Defined | Exception] = {}
     for position, request in enumerate(requests):
         try:
-            drafts[position] = prepare(ctx, request.id, request)
+            changes[position] = prepare(ctx, request.id, request)
         except DuebellError as error:
             results[position] = error
-    results.update(zip(drafts, apply(ctx, [draft.put for draft in drafts.values()]), strict=True))
+    results.update(zip(changes, apply(ctx, list(changes.values())), strict=True))
     return [results[position] for position in range(len(requests))]
 
 
-def prepare(ctx: Context, id: str, request: SchedulePatch) -> Draft:
+def prepare(ctx: Context, id: str, request: SchedulePatch) -> Change[Defined]:
+    """For the API: a whole schedule is put, and anything less is a patch."""
     draft = Draft(ctx, id, request, owner=None)
-    draft.stash.write()
-    return draft
+    change = draft.put if isinstance(request, ScheduleRequest) else draft.patch
+    draft.stash.write_for(change)
+    return change
 
 
 def delete(ctx: Context, id: str, owner: str | None = None) -> Schedule:

@@ -52,7 +52,6 @@ def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
     job_id = request.id or new_id(ctx.clock.now(), nonce)
     stash = Stash(ctx, ctx.clock.now())
     payload, blob = stash.place(request.payload)
-    stash.write()
 
     def change(tx: Tx) -> Submitted:
         tx.prefetch([Schedule.key_of(id), Job.key_of(job_id)])
@@ -73,4 +72,5 @@ def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
         file_schedule(tx, schedule)
         return Submitted(run, created=True)
 
+    stash.write_for(change)
     return apply_one(ctx, change)

@@ -33,7 +33,7 @@ def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
             d for d, item in zip(drafts, items, strict=True) if item["action"] != "unchanged"
         ]
         for draft in changed:
-            draft.stash.write()
+            draft.stash.write_for(draft.put)
         results = apply(ctx, [draft.put for draft in changed])
         record_definitions(ctx, actor, results)
         for result in results:

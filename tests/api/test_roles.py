@@ -1,0 +1,74 @@
+import re
+from unittest.mock import patch
+
+import pytest
+
+from duebell.api.roles import ROLES
+
+PUBLIC = {"GET /", "GET /console/<file>", "GET /healthz"}
+ADMIN_ONLY = re.compile(
+    r"\S+ /v1/(keys.*|webhooks/.*|queues/.*|jobs/(retry|cancel)|schedules/sync|.*/backfill)"
+)
+
+
+def least_role(name):
+    """Stated apart from the table, so that a slip in it shows."""
+    if ADMIN_ONLY.fullmatch(name):
+        return "admin"
+    return "viewer" if name.startswith("GET") or name.endswith("/preview") else "producer"
+
+
+def make_key(scheduler, **fields):
+    return scheduler.request("POST", "/v1/keys", {"name": "test", **fields}).json
+
+
+def status(scheduler, name, key):
+    method, path = name.split()
+    headers = {"Authorization": f"Bearer {key}" if key else ""}
+    return scheduler.request(method, re.sub(r"<\w+>", "a", path), b"", headers).status
+
+
+def test_every_route_with_every_kind_of_key(scheduler):
+    ranks = ["viewer", "producer", "admin"]
+    keys = {role: make_key(scheduler, role=role)["key"] for role in ranks}
+    revoked, expired = (
+        make_key(scheduler, role="admin"),
+        make_key(scheduler, role="admin", expires_in=60),
+    )
+    scheduler.request("DELETE", f"/v1/keys/{revoked['id']}")
+    scheduler.skip(seconds=60)
+    for name in ROLES:
+        for key in None, revoked["key"], expired["key"]:
+            assert (status(scheduler, name, key) == 401) == (name not in PUBLIC), name
+        for role, key in keys.items():
+            allowed = ranks.index(role) >= ranks.index(least_role(name))
+            assert status(scheduler, name, key) in ({200, 404, 422} if allowed else {403}), (
+                name,
+                role,
+            )
+
+
+def test_the_table_names_exactly_the_routes(local):
+    assert {f"{route.method} {route.path}" for route in local.api.routes} == set(ROLES)
+
+
+def test_a_route_without_an_entry_is_refused_even_to_an_admin(local):
+    with patch.dict(ROLES):
+        del ROLES["GET /v1/jobs"]
+        assert status(local, "GET /v1/jobs", local.key) == 403
+
+
+@pytest.mark.parametrize(
+    "path", ["/v1/jobs/retry/", "/v1/jobs/%72etry", "/v1/jobs/retry%0A", "//v1/jobs/retry"]
+)
+def test_another_spelling_of_a_path_needs_no_less(local, path):
+    assert status(local, f"POST {path}", make_key(local, role="producer")["key"]) in (403, 404, 405)
+
+
+def test_keys_are_listed_with_their_state_and_without_the_key(scheduler):
+    short = make_key(scheduler, expires_in="1h")
+    scheduler.skip(hours=1)
+    answer = scheduler.request("GET", "/v1/keys")
+    assert {key["state"] for key in answer.json["items"]} == {"active", "expired"}
+    [row] = scheduler.ctx.store.get_many([f"key#{short['id']}"]).values()
+    assert short["key"] not in answer.text + row.body
