@@ -5,13 +5,20 @@ UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 CDK_READY := node_modules/.package-lock.json
 
-.PHONY: run test lint bench lock cdk deploy
+.PHONY: soak bugs run test lint bench lock cdk deploy
 
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
 
 test: .venv/.dev $(CDK_READY) .tools/ministack/.ready
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# The simulation at length. `make soak ARGS="--first-seed 5000"` tries other seeds.
+soak: .venv/.dev
+	$(BIN)/python -m tests.simulation --jobs 1000000 --jobs-per-seed 120 $(ARGS)
+
+bugs: .venv/.dev
+	$(BIN)/python -m tests.simulation --bugs
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -27,7 +27,10 @@ def runs_left(schedule: Schedule) -> int | None:
 
 def pause(schedule: Schedule, by: PausedBy, detail: str) -> Schedule:
     paused = replace(schedule, state=ScheduleState.PAUSED, paused_by=by, detail=detail)
-    return move_cursor(replace(paused, catch_up_to=0), schedule.cursor)
+    if schedule.cursor is not None:
+        # What is left of a catch-up is given up.
+        paused = replace(paused, catch_up_to=min(schedule.catch_up_to, schedule.cursor - 1))
+    return move_cursor(paused, schedule.cursor)
 
 
 def resume(schedule: Schedule) -> Schedule:

@@ -172,7 +172,8 @@ def _retime(schedule: Schedule, definition: Definition, now: Instant, restart: b
         timezone=times.timezone,
     )
     # Another machine's clock may have been ahead, and no time may be dealt with twice.
-    return rules.move_cursor(schedule, times.next_after(max(now, schedule.catch_up_to)))
+    dealt_with = max(now, schedule.catch_up_to, *(gap.last for gap in schedule.gaps))
+    return rules.move_cursor(schedule, times.next_after(dealt_with))
 
 
 def _cancel_waiting(id: str, tx: Tx) -> None:

@@ -1,0 +1,91 @@
+"""Deliberate bugs, each a small change to the engine's source, to show that the checker bites."""
+
+import __future__
+
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+
+from tests.simulation.run import simulate
+
+_SEEDS_TRIED = 400
+
+BUGS = {
+    "no state check at the start": (
+        "engine.start:start",
+        "job.state is not State.QUEUED",
+        "job.finished",
+    ),
+    "no time check at the start": ("engine.start:start", "tx.now < job.run_at", "False"),
+    "no lease fence": ("engine.finish:leased_job", " and job.lease.id == work.lease.id", ""),
+    "rescue takes a live lease": ("engine.rescue:_rescue", "job.lease.until > tx.now", "False"),
+    "rescue never publishes again": (
+        "engine.rescue:_rescue",
+        "lifecycle.dispatch(job, tx.now)",
+        "job",
+    ),
+    "settle skipped": ("engine.settle:_discharge", "effect(tx, done)", "pass"),
+    "no wake time until settled": ("engine.filing:_shelve", "tx.now + SETTLE_WITHIN", "10**16"),
+    "a failed dead letter is dropped": ("engine.settle:_copy", "return False", "return True"),
+    "an unanswered write counts as done": (
+        "engine.ledger:_Ledger._has_landed",
+        "return any(",
+        "return True or any(",
+    ),
+    "a cancelled job is retried": (
+        "model.lifecycle:conclude",
+        "if job.cancel_requested",
+        "if False",
+    ),
+    "group epochs are ignored": ("engine.epochs:group_cancelled", "return ", "return False and "),
+    "a limit forgets its holders": (
+        "model.limit:Limit.with_start",
+        "self.holders | {id}",
+        "self.holders",
+    ),
+    "a rate is not checked at the start": (
+        "model.limit:Limit.free",
+        "terms.rate - sum",
+        "terms.rate - 0 * sum",
+    ),
+    "overlap is ignored": ("engine.schedules.runs:is_busy", "return ", "return False and "),
+    "missed times are not recorded": (
+        "engine.schedules.fire:pass_over",
+        "1 + times.count(first, until)",
+        "1",
+    ),
+    "a parent runs after one prerequisite": (
+        "engine.chains:review",
+        "set(states) == {State.SUCCEEDED}",
+        "State.SUCCEEDED in states",
+    ),
+}
+
+
+@contextmanager
+def planted(name):
+    where, sound, broken = BUGS[name]
+    function = pkgutil.resolve_name(f"duebell.{where}")
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(sound) == 1, f"{where} has changed, so the bug {name!r} must be updated"
+    flags = __future__.annotations.compiler_flag
+    scope = dict(function.__globals__)
+    exec(compile(source.replace(sound, broken), where, "exec", flags), scope)
+    # Swapping the code reaches every module that imported the function by name.
+    original, function.__code__ = function.__code__, scope[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = original
+
+
+def first_catch(name):
+    """The seed that catches the bug and the violation that it reports, or None."""
+    with planted(name):
+        for seed in range(_SEEDS_TRIED):
+            try:
+                simulate(seed)
+            except AssertionError as violation:
+                return seed, str(violation).splitlines()[0]
+    return None

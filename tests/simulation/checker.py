@@ -1,0 +1,241 @@
+"""Holds the history to the promises. It reads rows as plain JSON, and shares no code with them."""
+
+import json
+from bisect import insort
+from collections import defaultdict
+
+from msgspec.json import decode
+
+from tests.simulation.world import MOST_SKEW
+
+LIMITS = {
+    "one": {"concurrency": 1},
+    "three": {"concurrency": 3},
+    "rate": {"rate": 2, "per": 30},
+    "both": {"concurrency": 2, "rate": 3, "per": 20},
+}
+_ENDED = ("succeeded", "dead", "cancelled")
+
+
+def payload_for(task):
+    padding = "x" * 2000 * task.endswith("+large")
+    return f'[9007199254740993,1.10,"{task}{padding}"]'.encode()
+
+
+class Violation(BaseException):
+    """Not an Exception, which the engine would catch and log."""
+
+
+def require(holds, promise, subject):
+    if not holds:
+        raise Violation(f"{promise}: {subject}")
+
+
+class Checker:
+    def __init__(self):
+        self.jobs = {}
+        self.open = set()
+        """Jobs that have not ended, or are not settled."""
+        self.made = 0
+        self._schedules = {}
+        self._lease_holders = {}
+        self._called = {}
+        self._dead_letters = set()
+        self._running = defaultdict(set)
+        self._starts = defaultdict(list)
+        self._live_runs = defaultdict(set)
+        self._runs_made = defaultdict(int)
+        self._first_time = {}
+
+        self._acknowledged = {}
+        self._not_before = {}
+        self._members = defaultdict(list)
+        self._may_cancel = set()
+        self._may_replace = set()
+        self._barred = set()
+        self._barred_leases = {}
+        self._stopped = set()
+        self._editions = defaultdict(int)
+
+    def row(self, id):
+        return self.jobs.get(id, {})
+
+    # What clients were told.
+
+    def created(self, id, nonce, due, group):
+        require(self.row(id).get("nonce") == nonce, "1: an acknowledged job is not stored", id)
+        self._acknowledged[id], self._not_before[id] = nonce, due
+        self._may_replace.discard(id)
+        self._members[group].append((id, nonce))
+
+    def cancelling(self, id):
+        self._may_cancel.add(id)
+
+    def cancelled(self, id, running):
+        require(running or "lease" not in self.row(id), "4: a cancel hid a running attempt", id)
+        self._barred.add((id, self.row(id)["nonce"]))
+
+    def retiming(self, id):
+        self._not_before.pop(id, None)
+
+    def moved(self, id, due):
+        self._not_before[id] = due
+
+    def replacing(self, id):
+        self.retiming(id)
+        self._may_replace.add(id)
+
+    def cancelling_group(self, name):
+        return [(id, nonce, self.row(id).get("replays", 0)) for id, nonce in self._members[name]]
+
+    def group_cancelled(self, members):
+        for id, nonce, replays in members:
+            self._barred_leases[id, nonce, replays] = self.row(id).get("lease", {}).get("id")
+
+    def schedule_stopped(self, id, stopped):
+        (self._stopped.add if stopped else self._stopped.discard)(id)
+
+    def schedule_edited(self, id, edition):
+        self._editions[id] = edition
+
+    # What happened.
+
+    def on_write(self, process, bodies):
+        rows = [(*key.split("#", 1), body) for key, body in bodies.items()]
+        changes = []
+        for kind, id, body in rows:
+            if kind == "job":
+                require(body, "1: a job was deleted", id)
+                changes.append((self.row(id), decode(body)))
+                self.jobs[id] = changes[-1][1]
+        # Ends before starts, as one write may pass a slot or a turn on.
+        for before, after in changes:
+            self._check_change(process, before, after)
+        for before, after in changes:
+            if "lease" in after and before.get("lease", {}).get("id") != after["lease"]["id"]:
+                self._check_lease(process, before, after)
+            self._check_overlap(after)
+        for kind, id, body in rows:
+            if kind == "schedule" and body:
+                self._check_schedule(id, decode(body))
+
+    def on_call(self, process, id, lease, payload, outcome):
+        require(lease in self._lease_holders, "3: a handler ran with no lease", id)
+        require(lease not in self._called, "3: a handler ran twice under one lease", id)
+        _, job = self._lease_holders[lease]
+        self._called[lease] = outcome
+        require(process.now() >= job["run_at"], "2: a handler ran early", id)
+        require(payload == payload_for(job["spec"]["task"]), "6: a payload changed", id)
+        terms = id, job["nonce"], job.get("replays", 0)
+        held_then = self._barred_leases.get(terms, lease)
+        require(held_then == lease, "4: a job started after its group was cancelled", id)
+
+    def on_dead_letter(self, text):
+        self._dead_letters.add(json.loads(text)["idempotency_key"])
+
+    def _check_change(self, process, before, after):
+        id, state = after["id"], after["state"]
+        (self.open.add if state not in _ENDED or "owed" in after else self.open.discard)(id)
+        if before.get("nonce") != after["nonce"]:
+            self._check_creation(before, after)
+            return
+        if before["state"] in ("succeeded", "cancelled"):
+            require(state == before["state"], "1: an ended job came back", id)
+        if "lease" in before and "lease" not in after:
+            self._check_release(process, before, after)
+        if state in _ENDED and before["state"] not in _ENDED:
+            require(state == "succeeded" or "reason" in after, "1: ended with no reason", id)
+            asked = id in self._may_cancel or "~" in id or "group" in after["spec"]
+            require(
+                state != "cancelled" or asked or "prerequisites" in after,
+                "1: cancelled unasked",
+                id,
+            )
+            require(state != "succeeded" or "lease" in before, "1: succeeded without running", id)
+
+    def _check_creation(self, before, after):
+        id = after["id"]
+        self.made += 1
+        if before:
+            require(id in self._may_replace, "5: a job was made twice", id)
+            require("lease" not in before, "3: a running job was replaced", id)
+            require("owed" not in before, "1: a job was replaced before it was settled", id)
+        elif (origin := after.get("origin")) and "linked_from" not in after:
+            schedule = origin["schedule_id"]
+            edition = int(after["spec"]["task"].split("@")[1].removesuffix("+large"))
+            require(schedule not in self._stopped, "4: a stopped schedule made a run", id)
+            require(edition >= self._editions[schedule], "4: a run has the old terms", id)
+            self._runs_made[schedule] += not origin.get("backfill")
+
+    def _check_lease(self, process, before, job):
+        id, started_at = job["id"], job["attempts"][-1]["started_at"]
+        require(before["state"] == "queued", f"3: leased while {before['state']}", id)
+        require(all("outcome" in a for a in job["attempts"][:-1]), "3: no outcome on record", id)
+        require(job["attempt"] <= job["spec"]["retry"]["attempts"], "3: too many attempts", id)
+        require((id, job["nonce"]) not in self._barred, "4: leased after a cancel", id)
+        if self._acknowledged.get(id) == job["nonce"]:
+            require(started_at >= self._not_before.get(id, 0), "2, 4: leased before its time", id)
+        for needed in job.get("prerequisites", ()):
+            require(self.row(needed)["state"] == "succeeded", "chain: a parent ran too soon", id)
+        require(len(job.get("prerequisites", ())) == len(job["spec"].get("needs", ())), "chain", id)
+        self._lease_holders[job["lease"]["id"]] = process, job
+        if limit := job["spec"].get("limit"):
+            self._check_limit(id, limit, started_at)
+
+    def _check_limit(self, id, limit, started_at):
+        running, starts = self._running[limit["key"]], self._starts[limit["key"]]
+        running.add(id)
+        require(
+            len(running) <= limit.get("concurrency", len(running)), "limit: too many at once", id
+        )
+        if rate := limit.get("rate"):
+            insort(starts, started_at)
+            spans = (b - a for a, b in zip(starts, starts[rate:], strict=False))
+            require(all(s >= limit["per"] - 2 * MOST_SKEW for s in spans), "limit: too fast", id)
+
+    def _check_release(self, process, before, after):
+        id, lease = after["id"], before["lease"]
+        holder, _ = self._lease_holders[lease["id"]]
+        self._running[after["spec"].get("limit", {}).get("key")].discard(id)
+        if process is not holder:
+            require(process.now() >= lease["until"], "3: a live lease was taken", id)
+            require(after["attempts"][-1]["outcome"] == "lease_lost", "3: another's outcome", id)
+        elif lease["id"] in self._called:
+            outcome = after["attempts"][-1].get("outcome")
+            require(outcome == self._called[lease["id"]], "3: the wrong outcome is on record", id)
+        else:
+            require(after["state"] != "succeeded", "1: succeeded without running", id)
+
+    def _check_overlap(self, job):
+        schedule = job.get("origin", {}).get("schedule_id")
+        if schedule is None or self._schedules[schedule]["definition"].get("overlap") == "allow":
+            return
+        live = self._live_runs[schedule]
+        live.add(job["id"])
+        live -= {id for id in live if self.jobs[id]["state"] in _ENDED}
+        times = {
+            self.jobs[i]["scheduled_for"] for i in live if self.jobs[i].get("hold") != "earlier_run"
+        }
+        require(len(times) <= 1, "overlap: two runs at once", job["id"])
+
+    def _check_schedule(self, id, schedule):
+        self._schedules[id] = schedule
+        passed = schedule["cursor"] - self._first_time.setdefault(id, schedule["cursor"])
+        accounted = sum(schedule.get(count, 0) for count in ("runs", "missed", "skipped"))
+        require(
+            passed == accounted * schedule["definition"]["timing"]["every"],
+            "5: a time is unaccounted for",
+            id,
+        )
+        require(schedule.get("runs", 0) == self._runs_made[id], "5: runs and cursor disagree", id)
+
+    def check_the_end(self):
+        require(not self.open, "1: still not ended and settled", sorted(self.open)[:3])
+        for id, job in self.jobs.items():
+            state = job["state"]
+            key = id if "~" in id else f"{id}~{job['nonce']}"
+            require(state != "dead" or key in self._dead_letters, "1: no dead letter", id)
+            link = {"succeeded": "then", "dead": "on_failure"}.get(state)
+            if not job.get("cancel_requested"):
+                made = [follower in self.jobs for follower in job.get("follow_ups", ())]
+                require(made == [True] * len(job["spec"].get(link, ())), "chain: follow-ups", id)

@@ -1,0 +1,160 @@
+"""What users do: each client sees one job, group, schedule or queue through a few requests."""
+
+from functools import partial
+
+from duebell.engine import brakes, edit, groups, submit
+from duebell.engine.ledger import unwrap
+from duebell.engine.schedules import backfill, define, operate
+from duebell.engine.settle import apply_one
+from duebell.model import jsontext
+from duebell.model.errors import Conflict, NotFound, Unavailable
+from duebell.model.requests import JobPatch, JobRequest
+from duebell.model.schedule_requests import BackfillRequest, SchedulePatch, ScheduleRequest
+from duebell.model.time import SECOND
+from tests.simulation.checker import LIMITS, payload_for
+from tests.simulation.deployment import QUEUES
+from tests.simulation.world import Crash
+
+BUSY_SECONDS = 400
+
+
+class Clients:
+    def __init__(self, deployment, jobs):
+        self.deployment = deployment
+        self.world = deployment.world
+        self.random = self.world.random
+        self.checker = deployment.checker
+        self.active = 0
+        # Limits and groups are few, so a large run has more of each.
+        self._variants = jobs // 60 + 1
+        for n in range(jobs):
+            self._begin(partial(self._job, f"j{n}"))
+        for n in range(2 * self._variants):
+            self._begin(partial(self._group, f"g{n}"))
+            self._begin(partial(self._schedule, f"s{n}"), within=60)
+        self._begin(self._brake)
+
+    def _begin(self, script, within=BUSY_SECONDS):
+        def run():
+            script()
+            self.active -= 1
+
+        self.active += 1
+        self.world.spawn(run, self.world.seconds(within))
+
+    def _request(self, call):
+        """Repeated until it is answered, each time by another API process. None for a refusal."""
+        while True:
+            try:
+                return call(self.deployment.new_process())
+            except (Crash, Unavailable):
+                self.world.sleep(self.world.seconds(3))
+            except (Conflict, NotFound):
+                return None
+
+    def _pause(self, most):
+        self.world.sleep(self.world.seconds(most))
+
+    def _chance(self, share):
+        return self.random.random() < share
+
+    def _body(self, name, depth=0):
+        task = f"{name}{'+large' if self._chance(0.05) else ''}"
+        body = {"task": task, "payload": jsontext.compact(payload_for(task))}
+        body |= {
+            "queue": self.random.choice(QUEUES),
+            "retry": {"attempts": self.random.randint(1, 3)},
+        }
+        if self._chance(0.25):
+            kind = self.random.choice(list(LIMITS))
+            body["limit"] = {
+                "key": f"{kind}:{self.random.randrange(self._variants)}",
+                **LIMITS[kind],
+            }
+        if self._chance(0.05):
+            body["expires_after"] = 30
+        for link in "needs", "then", "on_failure":
+            if depth < 2 and self._chance(0.06):
+                count = self.random.randint(1, 3)
+                body[link] = [self._body(f"{name}/{link}{n}", depth + 1) for n in range(count)]
+        return body
+
+    def _job(self, id):
+        due = self.world.now + self.world.seconds(self.random.choice([0, 5, 60, 240]))
+        body = self._body(id) | {"id": id, "run_at": due // SECOND}
+        if self._chance(0.2):
+            body["group"] = f"g{self.random.randrange(2 * self._variants)}"
+        request = JobRequest.parse(body)
+        # Only a repeat that meets its own job, cancelled with its group, is refused.
+        created = self._request(lambda ctx: unwrap(submit.submit(ctx, [request])[0]))
+        if created is None:
+            return
+        self.checker.created(id, created.job.nonce, due // SECOND * SECOND, body.get("group"))
+        for _ in range(self.random.choice([0, 0, 1, 2])):
+            # Aim at the due time, where the races are.
+            self.world.sleep(max(due - self.world.now - 2 * SECOND, 0) * self._chance(0.7))
+            self._pause(4)
+            self.random.choice([self._cancel, self._move, self._replace, self._replay])(id)
+
+    def _cancel(self, id):
+        self.checker.cancelling(id)
+        if job := self._request(lambda ctx: edit.cancel(ctx, id)):
+            self.checker.cancelled(id, running=job.lease is not None)
+
+    def _move(self, id):
+        due = self.world.now // SECOND + self.random.choice([0, 30, 200])
+        request = JobPatch.parse({"run_at": due})
+        self.checker.retiming(id)
+        if self._request(lambda ctx: edit.patch(ctx, id, request)):
+            self.checker.moved(id, due * SECOND)
+
+    def _replace(self, id):
+        due = self.world.now // SECOND + self.random.choice([0, 30])
+        request, key = JobRequest.parse(self._body(id) | {"run_at": due}), str(self.world.now)
+        self.checker.replacing(id)
+        if put := self._request(lambda ctx: submit.put(ctx, id, request, key)):
+            self.checker.created(id, put.job.nonce, due * SECOND, None)
+
+    def _replay(self, id):
+        self._pause(60)
+        target = self.random.choice([id, *self.checker.row(id).get("prerequisites", ())])
+        self.checker.retiming(id)
+        self._request(lambda ctx: edit.replay(ctx, target))
+
+    def _group(self, name):
+        members = self.checker.cancelling_group(name)
+        self._request(lambda ctx: groups.cancel_group(ctx, name))
+        self.checker.group_cancelled(members)
+
+    def _brake(self):
+        for paused in True, False:
+            self._request(partial(brakes.set_paused, queue="other", paused=paused))
+            self._pause(60)
+
+    def _schedule(self, id):
+        every, start = self.random.choice([20, 45, 150]), self.world.now // SECOND + 10
+        fields = {"every": every, "start_at": start, "jitter": self.random.choice([0, 0, 5])}
+        fields["misfire"] = self.random.choice(["latest", "all", "skip"])
+        fields["misfire_grace"] = self.random.choice([10, 180])
+        fields["overlap"] = self.random.choice(["skip", "allow", "buffer", "replace"])
+        self._define(id, ScheduleRequest.parse(fields | {"job": self._body(f"{id}@0")}))
+        for edition in range(1, 5):
+            self._pause(BUSY_SECONDS / 2.5)
+            match self.random.choice(["edit", "pause", "backfill"]):
+                case "edit":
+                    self._define(id, SchedulePatch.parse({"job": self._body(f"{id}@{edition}")}))
+                    self.checker.schedule_edited(id, edition)
+                case "pause":
+                    self._request(partial(operate.set_paused, id=id, paused=True))
+                    self.checker.schedule_stopped(id, True)
+                    self._pause(60)
+                    self.checker.schedule_stopped(id, False)
+                    self._request(partial(operate.set_paused, id=id, paused=False))
+                case "backfill":
+                    past = BackfillRequest.parse({"start": start - 3 * every, "end": start - 15})
+                    self._request(partial(backfill.backfill, id=id, request=past))
+        self._request(lambda ctx: define.delete(ctx, id))
+        self.checker.schedule_stopped(id, True)
+
+    def _define(self, id, request):
+        self._request(lambda ctx: apply_one(ctx, define.prepare(ctx, id, request)))

@@ -1,0 +1,60 @@
+"""One seed, from the first request until everything has ended."""
+
+import logging
+from collections import Counter
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from duebell.model.time import HOUR, MINUTE, SECOND
+from tests.simulation.checker import Checker, Violation
+from tests.simulation.clients import BUSY_SECONDS, Clients
+from tests.simulation.deployment import Deployment
+from tests.simulation.world import World
+
+JOBS_PER_SEED = 40
+# Longer than the rechecks that stand behind an index which lagged past all expectation.
+_PATIENCE = 12 * HOUR
+
+
+class Summary(NamedTuple):
+    jobs: int
+    faults: Counter
+    fingerprint: int
+    """Equal for two runs that went alike."""
+
+
+def simulate(seed, jobs=JOBS_PER_SEED):
+    """Raises AssertionError with the command that replays the seed."""
+    world, checker = World(seed), Checker()
+    try:
+        with _failing_on_surprises():
+            clients = Clients(Deployment(world, checker), jobs)
+            world.run_until(world.now + 2 * BUSY_SECONDS * SECOND)
+            world.fault_rate, give_up_at = 0, world.now + _PATIENCE
+            while (clients.active or checker.open) and world.now < give_up_at:
+                world.run_until(world.now + MINUTE)
+            checker.check_the_end()
+    except Violation as violation:
+        replay = f"python -m tests.simulation --seed {seed} --jobs-per-seed {jobs}"
+        raise AssertionError(f"{violation}\nReplay it with: {replay}") from None
+    return Summary(checker.made, world.faults, world.random.getrandbits(64))
+
+
+class _Surprises(logging.Handler):
+    """The engine logs an error in one row and goes on. Here only an injected one is forgiven."""
+
+    def emit(self, record):
+        for argument in record.args:
+            if isinstance(argument, Exception) and not hasattr(argument, "status"):
+                raise Violation(f"the engine raised: {record.getMessage()}") from argument
+
+
+@contextmanager
+def _failing_on_surprises():
+    log = logging.getLogger("duebell")
+    before = log.handlers, log.propagate
+    log.handlers, log.propagate = [_Surprises()], False
+    try:
+        yield
+    finally:
+        log.handlers, log.propagate = before

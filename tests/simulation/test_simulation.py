@@ -1,0 +1,23 @@
+import pytest
+
+from tests.simulation.bugs import BUGS, first_catch, planted
+from tests.simulation.run import simulate
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_the_promises_hold_under_faults(seed):
+    assert simulate(seed).jobs >= 40
+
+
+def test_a_seed_replays_exactly():
+    assert simulate(7) == simulate(7) != simulate(8)
+
+
+def test_a_failure_says_how_to_replay_it():
+    with planted("settle skipped"), pytest.raises(AssertionError, match="--seed 3 "):
+        simulate(3)
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_checker_catches_a_deliberate_bug(bug):
+    assert first_catch(bug)
