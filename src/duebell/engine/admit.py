@@ -20,7 +20,8 @@ from duebell.model.limit import Limit
 from duebell.model.record import Message
 from duebell.model.time import SECOND
 
-_INVITED_PER_WRITE = 24
+# A transaction may hold 4 MB, and a row can reach 330 KB.
+_INVITED_PER_WRITE = 11
 # Room kept for a job that is cancelled, or stuck in a backlog, is lost for this long.
 _INVITATION = 30 * SECOND
 

@@ -24,7 +24,8 @@ log = logging.getLogger("duebell")
 
 _CONFLICTS_ALLOWED = 10
 _OUTAGES_ALLOWED = 1
-_BUNDLE_SIZE = 25
+# A transaction may hold 4 MB, and a row can reach 330 KB.
+_BUNDLE_SIZE = 12
 _FIRST_BACKOFF = SECOND // 500
 
 

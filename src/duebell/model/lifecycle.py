@@ -2,6 +2,7 @@
 
 from zlib import crc32
 
+from msgspec import json
 from msgspec.structs import replace
 
 from duebell.model import bounds
@@ -196,10 +197,16 @@ def _record(job: Job, report: Report, now: Instant) -> Job:
         job.attempts[-1],
         finished_at=now,
         outcome=report.outcome,
-        error=report.error and clip(report.error, bounds.ERROR_BYTES),
-        traceback=report.traceback and clip(report.traceback, bounds.TRACEBACK_BYTES),
+        error=report.error and _fit(report.error, bounds.ERROR_BYTES),
+        traceback=report.traceback and _fit(report.traceback, bounds.TRACEBACK_BYTES),
     )
     return replace(job, attempts=(*job.attempts[:-1], ended))
+
+
+def _fit(text: str, size: int) -> str:
+    # In the row, each quote, backslash and line break takes two bytes.
+    clipped = clip(text, size)
+    return clipped if len(json.encode(clipped)) <= size * 5 // 4 else clip(text, size // 2)
 
 
 def _succeed(job: Job, report: Report, now: Instant) -> Job:
