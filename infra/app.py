@@ -34,6 +34,7 @@ class DuebellStack(Stack):
             runtime=lambda_.Runtime(setting("runtime", "python3.14"), lambda_.RuntimeFamily.PYTHON),
             architecture=ARCHITECTURES[architecture],
             lookahead=Duration.seconds(int(lookahead)),
+            alarm_email=setting("alarm_email", "") or None,
         )
         self.consumer = self.scheduler.add_consumer(code=EXAMPLE, app="app:app")
         self.scheduler.add_queue("events")

@@ -5,9 +5,13 @@ from typing import Any
 from duebell.api.handler import Api
 from duebell.runtime.aws import start_function
 
-_, ctx = start_function()
+_, ctx, metrics = start_function()
 api = Api(ctx, require_keys=True)
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    return api.handle(event)
+    with metrics.flushed():
+        answer = api.handle(event)
+        if answer["statusCode"] >= 500:
+            metrics.count("ApiErrors")
+        return answer

@@ -9,10 +9,10 @@ from duebell.runtime.lambda_consumer import LambdaConsumer, LambdaContext
 from duebell.runtime.loading import load_app
 from duebell.sdk.handlers import AppHandlers
 
-settings, ctx = start_function()
+settings, ctx, metrics = start_function()
 app = load_app(settings.app or "")
 max_timeout = (settings.queues[settings.queue].max_timeout or 290) * SECOND
-consumer = LambdaConsumer(ctx, AppHandlers(app), settings.queue, max_timeout)
+consumer = LambdaConsumer(ctx, metrics, AppHandlers(app), settings.queue, max_timeout)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -19,11 +19,11 @@ from duebell.runtime.custom_resource import Resource, answering
 
 _PERMISSION_WAIT_SECONDS = 60
 
-_, ctx = start_function()
+_, ctx, metrics = start_function()
 
 
 def handler(event: dict[str, Any], context: object) -> None:
-    with answering(event) as resource:
+    with metrics.flushed(), answering(event) as resource:
         if event["ResourceType"] == "Custom::DuebellSchedules":
             _provide_schedules(event, resource)
         else:

@@ -7,7 +7,7 @@ from duebell.runtime.lambda_consumer import LambdaConsumer
 from duebell.targets.guard import parse_networks
 from duebell.targets.relay import Relay
 
-settings, ctx = start_function()
+settings, ctx, metrics = start_function()
 allowed = parse_networks("DUEBELL_WEBHOOK_NETWORKS", settings.webhook_networks.split(","))
 
-handler = LambdaConsumer(ctx, Relay(ctx, allowed), RELAY_QUEUE, RELAY_TIMEOUT).handle
+handler = LambdaConsumer(ctx, metrics, Relay(ctx, allowed), RELAY_QUEUE, RELAY_TIMEOUT).handle

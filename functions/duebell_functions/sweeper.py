@@ -5,8 +5,9 @@ from typing import Any
 from duebell.runtime.aws import start_function
 from duebell.runtime.lambda_sweeper import handle_sweeper_event
 
-_, ctx = start_function()
+_, ctx, metrics = start_function()
 
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
-    return handle_sweeper_event(ctx, event)
+    with metrics.flushed():
+        return handle_sweeper_event(ctx, metrics, event)

@@ -14,6 +14,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
@@ -23,6 +24,8 @@ from duebell_cdk.consumer import Consumer
 from duebell_cdk.functions import FunctionFactory
 from duebell_cdk.gateway import create_gateway
 from duebell_cdk.keys import ApiKey, KeyRole
+from duebell_cdk.monitoring import Monitoring
+from duebell_cdk.monitoring_topics import check_recipients
 from duebell_cdk.networks import networks_setting
 from duebell_cdk.outputs import add_output, output_prefix, pascal_case
 from duebell_cdk.schedules import DeclaredSchedules
@@ -38,6 +41,7 @@ CONSUMER_TIMEOUT = Duration.minutes(5)
 SUBSCRIBER_VISIBILITY = Duration.minutes(15)
 LOOKAHEAD = Duration.minutes(5)
 RETENTION = Duration.days(30)
+ALARM_LATENESS = Duration.minutes(1)
 
 
 class Scheduler(Construct):
@@ -51,6 +55,9 @@ class Scheduler(Construct):
         retention: How long a job's record outlives the job.
         log_retention: For every log group.
         removal_policy: What deleting the stack does to the table and the logs.
+        alarm_topic: Gets every alarm.
+        alarm_email: Gets every alarm, once its owner has confirmed the subscription.
+        alarm_lateness: How late jobs may start before an alarm says so.
         webhook_networks: CIDRs that webhooks may reach although they are not public.
     """
 
@@ -63,6 +70,7 @@ class Scheduler(Construct):
     api_function: lambda_.Function
     sweeper_function: lambda_.Function
     relay_function: lambda_.Function
+    monitoring: Monitoring
 
     def __init__(
         self,
@@ -76,12 +84,17 @@ class Scheduler(Construct):
         retention: Duration = RETENTION,
         log_retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH,
         removal_policy: RemovalPolicy = RemovalPolicy.RETAIN,
+        alarm_topic: sns.ITopic | None = None,
+        alarm_email: str | None = None,
+        alarm_lateness: Duration = ALARM_LATENESS,
         webhook_networks: Sequence[str] = (),
     ) -> None:
         checks.whole_number("shards", shards, 1, 256)
         lookahead_seconds = checks.seconds("lookahead", lookahead, 1, 900)
         retention_seconds = checks.seconds("retention", retention, 3600, 3650 * 86400)
         networks = networks_setting(webhook_networks)
+        lateness_seconds = checks.seconds("alarm_lateness", alarm_lateness, 1, 86400)
+        check_recipients(alarm_topic, alarm_email)
         super().__init__(scope, id)
         if lookahead_seconds < 120:
             Annotations.of(self).add_warning_v2(
@@ -116,6 +129,19 @@ class Scheduler(Construct):
         self._create_api()
         self._create_sweeper(control_queue)
         self._create_relay(relay_queue)
+        self.monitoring = Monitoring(
+            self,
+            name=self.name,
+            dead_letters=self.dead_letter_queue,
+            http_api=self.http_api,
+            topic=alarm_topic,
+            email=alarm_email,
+            lateness=lateness_seconds,
+        )
+        self.monitoring.watch_function("API", self.api_function)
+        self.monitoring.watch_function("Sweeper", self.sweeper_function)
+        self.monitoring.watch_function("Relay", self.relay_function)
+        self.monitoring.watch_queue("Relay", relay_queue)
         if networks:
             self.relay_function.add_environment("DUEBELL_WEBHOOK_NETWORKS", networks)
 
@@ -125,6 +151,7 @@ class Scheduler(Construct):
         add_output(
             self, "DeadLetterQueueUrl", self.dead_letter_queue.queue_url, "Copies of dead jobs"
         )
+        add_output(self, "Dashboard", self.monitoring.dashboard.dashboard_name, "In CloudWatch")
 
     def add_consumer(
         self,
@@ -168,6 +195,8 @@ class Scheduler(Construct):
             props=function_props,
         )
         self._schedules.add(name, user_code, consumer)
+        self.monitoring.watch_function(f"Consumer {name}", consumer.function)
+        self.monitoring.watch_queue(name, consumer.queue)
         return consumer
 
     def add_queue(
@@ -205,6 +234,7 @@ class Scheduler(Construct):
         checks.new_queue_name(name, self._wiring.queue_names)
         queue = WorkerQueue(self, name, dead_letters=self.dead_letter_queue, wiring=self._wiring)
         queue.grant_work(grantee)
+        self.monitoring.watch_worker_queue(name, queue.queue)
         if self.node.try_find_child("WorkerSettings") is None:
             settings = self._wiring.final_settings()
             add_output(self, "WorkerSettings", settings, "Read by duebell worker --stack")
@@ -281,12 +311,12 @@ class Scheduler(Construct):
     def _create_plain_queue(self, name: str, visibility_timeout: Duration) -> sqs.Queue:
         checks.seconds("visibility_timeout", visibility_timeout, 1, 12 * 3600)
         scope = Construct(self, f"Queue-{name}")
+        dead_letters = queues.create_dead_letter_queue(scope, "DeadLetters")
         queue = queues.create_queue(
-            scope,
-            "Queue",
-            dead_letters=queues.create_dead_letter_queue(scope, "DeadLetters"),
-            visibility_timeout=visibility_timeout,
+            scope, "Queue", dead_letters=dead_letters, visibility_timeout=visibility_timeout
         )
+        self.monitoring.watch_queue(name, queue)
+        self.monitoring.watch_plain_dead_letters(name, dead_letters)
         about = f"Gets jobs whose queue is {name}"
         add_output(self, f"Queue{pascal_case(name)}Arn", queue.queue_arn, about)
         add_output(self, f"Queue{pascal_case(name)}Url", queue.queue_url, about)

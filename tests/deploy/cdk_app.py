@@ -19,9 +19,13 @@ CfnOutput(stack, "ConsumerLogs", value=stack.consumer.function.log_group.log_gro
 
 worker = iam.Role(stack, "Worker", assumed_by=iam.AccountRootPrincipal())
 # A queue for each test, as a killed worker's last poll can hide a message from the next.
-for name in ("limited", "urgent", "bulk", "steady", "draining"):
+for name in ("limited", "urgent", "bulk", "steady", "draining", "logged"):
     stack.scheduler.add_worker_queue(name, worker)
 CfnOutput(stack, "WorkerRoleArn", value=worker.role_arn)
 CfnOutput(stack, "Sweeper", value=stack.scheduler.sweeper_function.function_name)
+
+# The emulator refuses alarms that use metric math.
+for name in ("DeadJob", "LateRun"):
+    stack.scheduler.monitoring.node.try_remove_child(name)
 
 app.synth()

@@ -26,7 +26,7 @@ LINT_EXCEPTIONS = {
 
 
 def full_stack(outdir):
-    stack = DuebellStack(new_app(outdir))
+    stack = DuebellStack(new_app(outdir, alarm_email="ops@example.com"))
     stack.scheduler.grant_api_key(iam.Role(stack, "Shop", assumed_by=iam.AccountRootPrincipal()))
     return stack
 

@@ -268,6 +268,8 @@ def test_two_deployments_share_no_name(tmp_path):
             for key, value in resource["Properties"].items()
             # These are local to a role, an API and a table.
             if key.endswith("Name") and key not in ("PolicyName", "StageName", "DefaultName")
+            # A metric is told apart by its dimension, which test_monitoring checks.
+            if key != "MetricName"
             if value.partition(".")[0] not in resources
         }
         return chosen | {result.environment(result.stack.scheduler.api_function)["DUEBELL_NAME"]}

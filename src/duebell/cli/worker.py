@@ -1,9 +1,10 @@
 """`duebell worker`."""
 
+import logging
 import signal
 import threading
 import zoneinfo
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated
 
 import typer
@@ -39,14 +40,18 @@ def worker(
     name: Annotated[str | None, typer.Option(help="Default: host name and process id.")] = None,
     sync: Annotated[bool, typer.Option("--sync", help="First store the app's schedules.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Write JSON logs and CloudWatch metrics to stdout.")
+    ] = False,
 ) -> None:
     """Run jobs from a deployment's queues, for as long as they take.
 
     It needs AWS credentials, and either --stack or the variables that `add_worker_queue` gives.
     """
     from duebell.backends.boto import AWS_ERRORS
-    from duebell.runtime.aws import connect
+    from duebell.runtime.aws import connect, log_as_json
     from duebell.runtime.declared import sync_declared
+    from duebell.runtime.metrics import Metrics
     from duebell.runtime.stacks import find_worker_settings
     from duebell.runtime.worker import WorkerOptions, choose_queues, run_worker
 
@@ -55,9 +60,13 @@ def worker(
     # Time zones come from tzdata alone, as in the deployment's functions.
     zoneinfo.reset_tzpath([])
     tasks = load_app(app)
-    log_to_terminal(quiet)
+    metrics = Metrics(settings.name) if as_json else None
+    if as_json:
+        log_as_json(settings.name, quiet)
+    else:
+        log_to_terminal(quiet)
     try:
-        ctx = connect(settings)
+        ctx = connect(settings, metrics)
     except AWS_ERRORS as error:
         raise Invalid(f"AWS: {error}") from None
     if sync:
@@ -72,7 +81,12 @@ def worker(
         name=name,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), run_worker(ctx, settings, tasks, options):
+    flushing = metrics.flushed_regularly() if metrics else nullcontext()
+    with suppress(KeyboardInterrupt), flushing, run_worker(ctx, settings, tasks, options):
         names = ", ".join(queues)
-        print(f"Working for {settings.name} on {names}, {concurrency} at once", flush=True)
+        greeting = f"Working for {settings.name} on {names}, {concurrency} at once"
+        if as_json:
+            logging.getLogger("duebell").info(greeting)
+        else:
+            print(greeting, flush=True)
         threading.Event().wait()

@@ -11,14 +11,21 @@ from duebell.backends.boto import CLIENT_CONFIG
 from duebell.backends.dynamodb import DynamoStore
 from duebell.backends.sqs import SqsQueue
 from duebell.engine.context import Context, QueueInfo
-from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE
+from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, Record
 from duebell.model.time import SECOND
 from duebell.runtime.clock import SystemClock
 from duebell.runtime.events import log_change
+from duebell.runtime.measures import measure_change
+from duebell.runtime.metrics import Metrics
 from duebell.runtime.settings import Settings
 
 
-def connect(settings: Settings) -> Context:
+def connect(settings: Settings, metrics: Metrics | None = None) -> Context:
+    def observe(before: Record | None, after: Record) -> None:
+        log_change(before, after)
+        if metrics is not None:
+            measure_change(metrics, before, after)
+
     urls = {name: queue.url for name, queue in settings.queues.items()} | {
         CONTROL_QUEUE: settings.control_queue_url,
         RELAY_QUEUE: settings.relay_queue_url,
@@ -43,17 +50,22 @@ def connect(settings: Settings) -> Context:
         },
         lookahead=settings.lookahead * SECOND,
         retention=settings.retention * SECOND,
-        observe=log_change,
+        observe=observe,
     )
 
 
-def start_function() -> tuple[Settings, Context]:
-    """A Lambda function's cold start."""
+def start_function() -> tuple[Settings, Context, Metrics]:
+    """A Lambda function's cold start. Its handler must flush the metrics."""
     settings = Settings.from_environment()
+    log_as_json(settings.name)
+    metrics = Metrics(settings.name)
+    return settings, connect(settings, metrics), metrics
+
+
+def log_as_json(deployment: str, quiet: bool = False) -> None:
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(LambdaPowertoolsFormatter(service=settings.name, utc=True))
+    handler.setFormatter(LambdaPowertoolsFormatter(service=deployment, utc=True))
     log = logging.getLogger("duebell")
     log.handlers = [handler]
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.propagate = False
-    return settings, connect(settings)

@@ -4,8 +4,9 @@ import logging
 
 from duebell.model.job import Job, State
 from duebell.model.record import Record
-from duebell.model.schedule import Schedule, ScheduleState
+from duebell.model.schedule import FAILURES_TOLERATED, Schedule, ScheduleState
 from duebell.model.text import printable
+from duebell.model.time import format_time
 
 log = logging.getLogger("duebell")
 
@@ -15,6 +16,9 @@ def log_change(before: Record | None, after: Record) -> None:
         _log_schedule(before, after)
     if not isinstance(before, Job) or not isinstance(after, Job) or before.nonce != after.nonce:
         return
+    if was_sent_again(before, after):
+        extra = _names(after) | {"dispatches": after.dispatches}
+        log.info("%s %s has not started, so it is sent again", _task(after), after.id, extra=extra)
     if before.lease and not after.lease and len(after.attempts) == len(before.attempts):
         _log_attempt(before, after)
     if after.state is State.DEAD and before.state is not State.DEAD:
@@ -22,10 +26,25 @@ def log_change(before: Record | None, after: Record) -> None:
         log.error("%s %s is dead: %s", _task(after), after.id, after.reason, extra=extra)
 
 
+def was_sent_again(before: Job, after: Job) -> bool:
+    return after.ticket == before.ticket and after.dispatches > max(before.dispatches, 1)
+
+
+def became_late(before: Schedule, after: Schedule) -> bool:
+    return after.late_for is not None and after.late_for != before.late_for
+
+
 def _log_schedule(before: Schedule, after: Schedule) -> None:
     extra = {"schedule_id": after.id}
-    if missed := after.missed - before.missed:
+    if (missed := after.missed - before.missed) > 0:
         log.warning("Schedule %s missed %d of its times", after.id, missed, extra=extra)
+    if became_late(before, after):
+        time = format_time(after.late_for or 0)
+        log.warning("Schedule %s has had no success for %s", after.id, time, extra=extra)
+    if (failures := after.consecutive_failures) > max(
+        before.consecutive_failures, FAILURES_TOLERATED
+    ):
+        log.warning("Schedule %s has failed %d times in a row", after.id, failures, extra=extra)
     if after.state is not before.state:
         level = logging.ERROR if after.state is ScheduleState.BROKEN else logging.INFO
         detail = printable(after.detail or "")
@@ -57,4 +76,9 @@ def _task(job: Job) -> str:
 
 
 def _names(job: Job) -> dict[str, object]:
-    return {"job_id": job.id, "task": job.spec.task, "queue": job.spec.queue}
+    return {
+        "job_id": job.id,
+        "task": job.spec.task,
+        "queue": job.spec.queue,
+        "schedule_id": job.schedule_id,
+    }

@@ -11,6 +11,7 @@ from duebell.engine.consumer import Consumer, Handlers
 from duebell.engine.context import Context
 from duebell.model.time import SECOND, Duration, Instant
 from duebell.runtime.dispatcher import Dispatcher, Pool
+from duebell.runtime.metrics import Metrics
 from duebell.runtime.sqs_batch import SqsBatch
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.binding import bind
@@ -28,8 +29,11 @@ class LambdaContext(Protocol):
 
 
 class LambdaConsumer:
-    def __init__(self, ctx: Context, handlers: Handlers, queue: str, max_timeout: Duration) -> None:
+    def __init__(
+        self, ctx: Context, metrics: Metrics, handlers: Handlers, queue: str, max_timeout: Duration
+    ) -> None:
         self._ctx = ctx
+        self._metrics = metrics
         self._queue = queue
         self._inbox = MemoryQueue()
         consumer = Consumer(handlers=handlers, default_timeout=max_timeout, max_timeout=max_timeout)
@@ -40,7 +44,7 @@ class LambdaConsumer:
         self._dispatcher.stop_by(now + context.get_remaining_time_in_millis() * 1000 - _RESERVE)
         batch = SqsBatch(self._ctx, event, self._queue)
         self._inbox.publish(batch.messages, now)
-        with bind(DirectSubmitter(self._ctx)):
+        with self._metrics.flushed(), bind(DirectSubmitter(self._ctx)):
             self._drain(batch)
         response = batch.response()
         if self._dispatcher.attempts.has_stragglers():

@@ -1,18 +1,26 @@
 """The sweeper in Lambda: a tick from EventBridge, or a batch from its own queue."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
 from duebell.backends.memory import MemoryQueue
-from duebell.engine import control, sweep
+from duebell.engine import control, sweep, vitals
 from duebell.engine.context import Context
+from duebell.model.errors import Unavailable
 from duebell.model.record import CONTROL_QUEUE
+from duebell.runtime.metrics import Metrics
 from duebell.runtime.sqs_batch import SqsBatch
 
+log = logging.getLogger("duebell")
 
-def handle_sweeper_event(ctx: Context, event: Mapping[str, Any]) -> dict[str, Any]:
+
+def handle_sweeper_event(
+    ctx: Context, metrics: Metrics, event: Mapping[str, Any]
+) -> dict[str, Any]:
     if "Records" not in event:
         sweep.tick(ctx)
+        _report_vitals(ctx, metrics)
         return {}
     batch = SqsBatch(ctx, event, CONTROL_QUEUE)
     inbox = MemoryQueue()
@@ -22,3 +30,20 @@ def handle_sweeper_event(ctx: Context, event: Mapping[str, Any]) -> dict[str, An
         ready = inbox.take(CONTROL_QUEUE, ctx.clock.now(), len(batch.messages))
         batch.fail(control.handle(ctx, ready))
     return batch.response()
+
+
+def _report_vitals(ctx: Context, metrics: Metrics) -> None:
+    try:
+        found = vitals.measure(ctx)
+    except Unavailable as error:
+        log.warning("The sweep is done, but health could not be measured: %s", error)
+        return
+    # Counted only here, so that alarms which have gone blind show as a silent sweeper.
+    metrics.count("Sweeps")
+    metrics.time("OldestOverdue", found.oldest_overdue)
+    metrics.time("OldestUnstarted", found.oldest_unstarted)
+    metrics.gauge("LateSchedules", found.late_schedules)
+    metrics.gauge("FailuresInARow", found.failures_in_a_row)
+    metrics.gauge("QueuesWithoutWorker", len(found.queues_without_worker))
+    for queue in found.queues_without_worker:
+        log.warning("Queue %s has no live worker", queue, extra={"queue": queue})

@@ -1,0 +1,54 @@
+"""Reads standard output as CloudWatch would."""
+
+import json
+from collections import defaultdict
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from duebell.testing.cloud import CloudScheduler, cloud_scheduler
+from tests.support import START
+
+
+class Output:
+    def __init__(self, read):
+        self._read = read
+        self.text = ""
+
+    @property
+    def lines(self):
+        self.text += self._read()
+        return [json.loads(line) for line in self.text.splitlines()]
+
+    @property
+    def series(self):
+        """Values, by namespace, name and dimensions."""
+        found = defaultdict(list)
+        for line in self.lines:
+            for directive in line.get("_aws", {}).get("CloudWatchMetrics", []):
+                for names in directive["Dimensions"]:
+                    dimensions = frozenset((name, line[name]) for name in names)
+                    for metric in directive["Metrics"]:
+                        key = directive["Namespace"], metric["Name"], dimensions
+                        found[key] += line[metric["Name"]]
+        return dict(found)
+
+    def __getitem__(self, name):
+        return [v for key, values in self.series.items() if key[1] == name for v in values]
+
+
+@contextmanager
+def cloud_with_worker_queue(app, name="test"):
+    """A deployment on moto with the worker queue "video", which nothing reads."""
+    describe = CloudScheduler._describe
+
+    def described(self, *arguments):
+        environment = describe(self, *arguments)
+        queues = json.loads(environment["DUEBELL_QUEUES"])
+        queues["video"] = {"url": self.urls["video"], "worker": True}
+        return environment | {"DUEBELL_NAME": name, "DUEBELL_QUEUES": json.dumps(queues)}
+
+    with (
+        patch.object(CloudScheduler, "_describe", described),
+        cloud_scheduler(app, START, plain_queues=["video"]) as cloud,
+    ):
+        yield cloud
