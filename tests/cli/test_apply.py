@@ -190,7 +190,7 @@ def test_a_refusal_by_the_server_names_the_line(apply):
     done = apply("q.yaml", f"{ONE}    queue: nowhere")
 
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr.startswith('error: q.yaml:5: [0].job.queue: there is no queue "nowhere"')
+    assert '\nerror: q.yaml:5: [0].job.queue: there is no queue "nowhere"' in done.stderr
 
 
 def test_an_ascii_terminal_gets_escapes(apply, monkeypatch):

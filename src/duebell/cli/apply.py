@@ -1,7 +1,5 @@
 """`duebell apply`."""
 
-import io
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Annotated
 import typer
 
 from duebell.cli.output import AsJson, show_json
+from duebell.cli.remote import connect
 from duebell.model import jsontext
 from duebell.model.errors import DuebellError
 from duebell.model.schedule_answers import SyncItem, SyncResult
@@ -33,16 +32,12 @@ def apply(
     """Make the schedules at DUEBELL_URL match a file."""
     # Imported here, so that the other commands start quickly.
     from duebell.cli.schedule_file import ScheduleFile
-    from duebell.sdk.client import Client
 
-    if isinstance(sys.stdout, io.TextIOWrapper) and not as_json:
-        # A character that the terminal lacks must not fail a sync that has happened.
-        sys.stdout.reconfigure(errors="backslashreplace")
     declared = ScheduleFile(file, owner)
     if check:
         _show_checked(declared.owner, declared.descriptions, as_json)
         return
-    with Client() as client:
+    with connect() as client:
         try:
             result = client.schedules.sync(
                 declared.owner, declared.schedules, prune=prune, dry_run=dry_run
@@ -50,9 +45,7 @@ def apply(
         except DuebellError as error:
             raise declared.locate(error) from None
     if as_json:
-        # Not by pydantic, which would turn a long number into a string.
-        items = [dict(i) | {"changes": [dict(c) for c in i.changes]} for i in result.items]
-        show_json(dict(result) | {"items": items})
+        show_json(result)
         return
     for item in result.items:
         for line in _diff(item):

@@ -1,14 +1,23 @@
+import io
+import os
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 import typer
 
-from duebell.cli import apply, keys, serve, worker
+from duebell.cli import apply, jobs, keys, operations, queues, schedules, serve, webhooks, worker
 from duebell.cli.next import next_times
-from duebell.cli.output import show_error
-from duebell.model.errors import DuebellError
+from duebell.cli.output import FAILED, show_error, show_json
+from duebell.model.errors import DuebellError, Invalid
+from duebell.model.views import problem_view
+
+# Typer exports no name for it, and its module differs between releases.
+_UsageError: Any = typer.BadParameter.__base__
 
 cli = typer.Typer(
     help="A job scheduler that is on time to the second, and can say what happened.",
+    epilog="Commands address the scheduler at DUEBELL_URL, with the key in DUEBELL_API_KEY.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -17,12 +26,51 @@ cli.command()(serve.serve)
 cli.command("next")(next_times)
 cli.command()(worker.worker)
 cli.command()(apply.apply)
+cli.command()(operations.status)
+cli.command()(operations.workers)
+cli.command()(operations.audit)
+cli.add_typer(jobs.cli, name="jobs")
+cli.add_typer(schedules.cli, name="schedules")
+cli.add_typer(queues.cli, name="queues")
 cli.add_typer(keys.cli, name="keys")
+cli.add_typer(webhooks.cli, name="webhooks")
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A character that the terminal lacks must not fail a change that has happened.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        cli(prog_name="duebell")
-    except DuebellError as error:
-        show_error(error.detail)
-        sys.exit(1)
+        try:
+            sys.exit(_run(sys.argv[1:] if arguments is None else arguments))
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(FAILED)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    # Read here, as a command line that does not parse must also be refused in JSON.
+    as_json = "--json" in arguments
+    try:
+        _require_text(arguments)
+        return int(cli(arguments, prog_name="duebell", standalone_mode=not as_json) or 0)
+    except _UsageError as misuse:
+        error: DuebellError = Invalid(misuse.format_message())
+        code: int = misuse.exit_code
+    except DuebellError as refusal:
+        error, code = refusal, FAILED
+    show_error(error.detail)
+    if as_json:
+        show_json({"error": problem_view(error)})
+    return code
+
+
+def _require_text(arguments: Sequence[str]) -> None:
+    for position, argument in enumerate(arguments, 1):
+        try:
+            argument.encode()
+        except UnicodeEncodeError:
+            raise Invalid(f"argument {position}: is not UTF-8") from None
