@@ -1,4 +1,5 @@
 import logging
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -7,8 +8,12 @@ from unittest.mock import patch
 import pytest
 
 from duebell.backends.dynamodb import DynamoStore
+from duebell.cli.worker import worker as run_command
 from duebell.engine import workers
+from duebell.engine.settle import apply_one
+from duebell.model import lifecycle
 from duebell.model.errors import Unavailable
+from duebell.model.job import Job
 from duebell.model.worker import Worker
 from duebell.runtime.aws import log_as_json
 from duebell.runtime.metrics import Metrics
@@ -164,3 +169,22 @@ def test_log_lines_name_the_job_and_never_hold_its_data(cloud, script, output):
     ]
     assert {line["service"] for line in logs} == {"test"}
     assert "SECRET" not in output.text
+
+
+def test_a_worker_with_json_writes_its_metrics_when_it_is_stopped(script, output):
+    def cancel_and_stop(ctx, *_):
+        apply_one(ctx, lambda tx: tx.save(lifecycle.cancel(tx.require(Job, "a"), tx.now)))
+        raise KeyboardInterrupt
+
+    with (
+        cloud_with_worker_queue(script.app, "Live") as cloud,
+        patch.dict(os.environ, cloud.environment),
+        patch.multiple(logging.getLogger("duebell"), handlers=[], propagate=True),
+        patch("duebell.cli.worker.load_app", return_value=script.app),
+        patch("duebell.runtime.worker.run_worker", cancel_and_stop),
+        patch("signal.signal"),
+        patch("zoneinfo.reset_tzpath"),
+    ):
+        submit(cloud, id="a", delay=3600)
+        run_command("tasks:app", as_json=True)
+    assert output.series == {("Duebell", "JobsCancelled", frozenset({("service", "Live")})): [1]}
