@@ -63,7 +63,9 @@ def test_every_route_has_a_client_method(local):
     assert [
         f"{route.method} {route.path}"
         for route in local.api.routes
-        if not any(
+        # The console is for browsers, and the metrics are for Prometheus.
+        if route.path not in ("/", "/console/<file>", "/metrics")
+        and not any(
             method == route.method and route.matches(path.replace("a/b", "group"))
             for method, path in called
         )
