@@ -13,7 +13,17 @@ from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValida
 from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from duebell.api import access, incidents, jobs, keys, operations, schedules, webhooks
+from duebell.api import (
+    access,
+    console,
+    incidents,
+    jobs,
+    keys,
+    metrics,
+    operations,
+    schedules,
+    webhooks,
+)
 from duebell.api.routing import Call, Reply, Route, problem, reply
 from duebell.engine.context import Context
 from duebell.model import bounds, jsontext
@@ -47,7 +57,9 @@ class Api:
             *operations.routes.all,
             *incidents.routes.all,
             *keys.routes.all,
+            *metrics.routes.all,
             *webhooks.routes.all,
+            *console.routes.all,
             Route("GET", "/healthz", check_health, {200: Health}),
             Route("GET", "/openapi.json", self._serve_openapi, {}),
         ]

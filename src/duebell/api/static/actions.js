@@ -1,0 +1,82 @@
+// Buttons that change things, the questions they ask first, and what they report.
+
+import { h } from "./dom.js";
+import { notice } from "./parts.js";
+import { hasRole, session } from "./session.js";
+
+const TOAST_SHOWN = 6000;
+
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+export function toast(message, tone = "good") {
+  const element = h("div", { class: `toast ${tone}`, onclick: () => element.remove() }, message);
+  document.getElementById("toasts").append(element);
+  setTimeout(() => element.remove(), tone === "bad" ? 3 * TOAST_SHOWN : TOAST_SHOWN);
+}
+
+const underWay = new WeakSet();
+
+/** `barred` is a reason why the action cannot be taken, whatever the role. */
+export function action(label, run, { role = "producer", barred, tone } = {}) {
+  const reason = hasRole(role) ? barred : `Needs a key with the role ${role}`;
+  async function onclick({ currentTarget: button }) {
+    if (underWay.has(button)) return;
+    underWay.add(button);
+    try {
+      await run();
+    } catch (error) {
+      toast(error.message, "bad");
+    }
+    underWay.delete(button);
+    refresh();
+  }
+  return h(
+    "button",
+    { type: "button", class: tone, disabled: Boolean(reason), title: reason, onclick },
+    label,
+  );
+}
+
+export function showDialog(title, content) {
+  const dialog = h("dialog", { "aria-label": title }, h("h2", title), content);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Asks, then calls `run` with the form's values. A refusal is shown, and keeps the dialog open. */
+export function ask({ title, content, verb, tone = "primary", run }) {
+  const refusal = h("div");
+  const confirm = h("button", { class: tone }, verb);
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      await run(Object.fromEntries(new FormData(event.target)));
+      dialog.close();
+    } catch (error) {
+      if (dialog.open) refusal.replaceChildren(notice("bad", error.message));
+      else toast(error.message, "bad");
+      confirm.disabled = false;
+    }
+    refresh();
+  }
+  const dialog = showDialog(
+    title,
+    h(
+      "form",
+      { onsubmit },
+      h("p", { class: "muted" }, "On ", h("strong", session.status.name), ` at ${location.host}`),
+      content,
+      refusal,
+      h(
+        "div",
+        { class: "actions" },
+        h("button", { type: "button", onclick: () => dialog.close() }, "Close"),
+        confirm,
+      ),
+    ),
+  );
+  return { dialog, confirm };
+}

@@ -1,0 +1,54 @@
+// A page is { title, top, load, still }. `top` is drawn once, so that it can be typed in.
+// What `load` gives is drawn again at each refresh, unless the page is `still`.
+
+import { link } from "./links.js";
+import { auditPage } from "./page-audit.js";
+import { deadLettersPage } from "./page-dead-letters.js";
+import { jobPage } from "./page-job.js";
+import { jobsPage } from "./page-jobs.js";
+import { overviewPage } from "./page-overview.js";
+import { scheduleFormPage } from "./page-schedule-form.js";
+import { schedulePage } from "./page-schedule.js";
+import { schedulesPage } from "./page-schedules.js";
+import { workersPage } from "./page-workers.js";
+import { card, empty } from "./parts.js";
+
+export const SECTIONS = [
+  { path: "", label: "Overview", key: "o" },
+  { path: "jobs", label: "Jobs", key: "j" },
+  { path: "dead-letters", label: "Dead letters", key: "d" },
+  { path: "schedules", label: "Schedules", key: "s" },
+  { path: "workers", label: "Workers", key: "w" },
+  { path: "audit", label: "Audit", key: "a" },
+];
+
+const ROUTES = [
+  [/^$/, "", overviewPage],
+  [/^jobs$/, "jobs", jobsPage],
+  [/^jobs\/([^/]+)$/, "jobs", jobPage],
+  [/^dead-letters$/, "dead-letters", deadLettersPage],
+  [/^schedules$/, "schedules", schedulesPage],
+  [/^new-schedule$/, "schedules", scheduleFormPage],
+  [/^schedules\/([^/]+)$/, "schedules", schedulePage],
+  [/^schedules\/([^/]+)\/edit$/, "schedules", scheduleFormPage],
+  [/^workers$/, "workers", workersPage],
+  [/^audit$/, "audit", auditPage],
+];
+
+export function pageAt({ path, query }) {
+  for (const [pattern, section, page] of ROUTES) {
+    const ids = decoded(path.match(pattern));
+    if (ids) return { section, ...page(query, ...ids) };
+  }
+  const load = async () =>
+    card(null, empty("There is no such page", link("Go to the overview", "")));
+  return { title: "Not found", load };
+}
+
+function decoded(match) {
+  try {
+    return match?.slice(1).map(decodeURIComponent);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,86 @@
+// A schedule's health, and what can be done to it.
+
+import { action, ask, toast } from "./actions.js";
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { dateTime, duration } from "./format.js";
+import { address, go, jobLink, jobPath, schedulePath } from "./links.js";
+import { badge, muted, toneOf } from "./parts.js";
+
+export function healthBadges({ state, health, consecutive_failures }) {
+  const troubles = [
+    health.overdue && "overdue",
+    health.failing ? "failing" : consecutive_failures > 0 && "last_run_died",
+    health.late_for && "late",
+    health.slow && "slow",
+  ];
+  return h("span", { class: "badges" }, [state, ...troubles].filter(Boolean).map(badge));
+}
+
+export const successRate = ({ health }) =>
+  health.success_rate != null && `${Math.round(health.success_rate * 100)}% succeeded`;
+
+/** Oldest on the left. A dead run is taller as well as red. */
+export function outcomeStrip({ recent_runs }) {
+  if (!recent_runs.length) return muted("No runs yet");
+  const mark = (run) => {
+    const took = run.duration == null ? "" : ` in ${duration(run.duration)}`;
+    const title = `${dateTime(run.scheduled_for)}: ${run.state}${took}`;
+    return h("a", {
+      class: toneOf(run.state),
+      href: address(jobPath(run.id)),
+      title,
+      "aria-label": title,
+      tabindex: -1,
+    });
+  };
+  return h("span", { class: "strip" }, recent_runs.toReversed().map(mark));
+}
+
+export function pauseButton({ id, state }) {
+  const stopped = state === "paused" || state === "broken";
+  async function run() {
+    await call("POST", `${schedulePath(id)}/${stopped ? "resume" : "pause"}`);
+    toast(`${stopped ? "Resumed" : "Paused"} schedule ${id}.`);
+  }
+  return action(stopped ? "Resume" : "Pause", run, { barred: state === "ended" && "It has ended" });
+}
+
+export const runButton = ({ id }) =>
+  action("Run now…", () =>
+    ask({
+      title: `Run ${id} now`,
+      content: h("p", "This makes one extra run. The schedule's next time stays as it is."),
+      verb: "Run now",
+      async run() {
+        const job = await call("POST", `${schedulePath(id)}/trigger`);
+        toast(["Started job ", jobLink(job.id)]);
+      },
+    }),
+  );
+
+const ownedBy = ({ owner }) => owner && `It belongs to ${owner}; change it there`;
+
+export const editButton = (schedule) =>
+  action("Edit", () => go(`${schedulePath(schedule.id)}/edit`), { barred: ownedBy(schedule) });
+
+export const deleteButton = (schedule) =>
+  action(
+    "Delete…",
+    () =>
+      ask({
+        title: `Delete schedule ${schedule.id}`,
+        content: h(
+          "p",
+          "Runs that wait for their turn are cancelled, and others are left to finish. This cannot be undone.",
+        ),
+        verb: "Delete schedule",
+        tone: "danger",
+        async run() {
+          await call("DELETE", schedulePath(schedule.id));
+          toast(`Deleted schedule ${schedule.id}.`);
+          go("schedules");
+        },
+      }),
+    { barred: ownedBy(schedule) },
+  );

@@ -1,0 +1,47 @@
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { field, input } from "./fields.js";
+import { notice } from "./parts.js";
+import { storeKey } from "./session.js";
+
+export function signInForm(reason, done) {
+  const key = input("key", "", {
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
+  const lasting = h("input", { type: "checkbox" });
+  const refusal = h("div", reason && notice("warn", reason));
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const secret = key.value.trim();
+    try {
+      // fetch throws on other characters in a header, which would look like a silent server.
+      if (!/^[!-~]+$/.test(secret))
+        throw new Error("That is not a key: it has spaces or unusual characters.");
+      await call("GET", "status", undefined, secret);
+      storeKey(secret, lasting.checked);
+      done();
+    } catch (error) {
+      refusal.replaceChildren(
+        notice(
+          "bad",
+          error.status === 401 ? "That key is unknown, expired or revoked." : error.message,
+        ),
+      );
+      key.select();
+    }
+  }
+
+  return h(
+    "form",
+    { class: "card sign-in", onsubmit },
+    h("img", { src: "console/icon.svg", alt: "", width: 44, height: 44 }),
+    h("div", h("h1", "Sign in to Duebell"), h("p", { class: "muted" }, location.host)),
+    field("API key", key, ["Make one with ", h("code", "duebell keys create"), "."]),
+    h("label", { class: "check" }, lasting, "Stay signed in on this device"),
+    refusal,
+    h("button", { class: "primary" }, "Sign in"),
+  );
+}

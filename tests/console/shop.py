@@ -1,0 +1,21 @@
+"""An imaginary shop's tasks. A payload with an `error` makes its job fail."""
+
+from pathlib import Path
+
+from duebell import App, Retry
+
+app = App("shop")
+
+
+def handle(payload, run):
+    # The file stands for a fix, after which a replay works.
+    fixed = Path(f"{run.job_id}.fixed").exists()
+    if isinstance(payload, dict) and "error" in payload and not fixed:
+        raise ConnectionError(payload["error"])
+    return payload
+
+
+for name in "invoice.remind", "payment.capture", "stock.sync", "cart.expire", "feed.import":
+    app.task(name, retry=Retry(attempts=1))(handle)
+app.task("email.send", queue="mail")(handle)
+app.cron("0 6 * * *", id="daily-report", timezone="Europe/Berlin")(app.task("report.build")(handle))

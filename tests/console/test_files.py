@@ -1,0 +1,33 @@
+import re
+from importlib import resources
+
+import pytest
+
+FILES = {file.name: file for file in resources.files("duebell.api").joinpath("static").iterdir()}
+NO_KEY = {"Authorization": ""}
+
+
+def test_the_page_needs_no_key_and_allows_only_its_own_files(scheduler):
+    answer = scheduler.request("GET", "/", headers=NO_KEY)
+    assert (answer.status, answer.headers["Content-Type"]) == (200, "text/html; charset=utf-8")
+    policy = answer.headers["Content-Security-Policy"]
+    assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(policy.split("; "))
+    assert not re.search(r"unsafe|\*|https?:", policy)
+
+
+def test_every_file_is_served_as_it_is(local):
+    for name, file in FILES.items():
+        answer = local.request("GET", f"/console/{name}", headers=NO_KEY)
+        assert answer.text == file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["missing.js", "..", "..%2Fconsole.py", "%252e%252e%252froles.py"])
+def test_a_name_outside_the_listing_is_not_found(local, name):
+    assert local.request("GET", f"/console/{name}").status == 404
+
+
+def test_an_unchanged_file_is_not_sent_again(local):
+    tag = local.request("GET", "/console/main.js").headers["ETag"]
+    again = local.request("GET", "/console/main.js", headers={"If-None-Match": tag})
+    assert (again.status, again.text) == (304, "")
+    assert local.request("GET", "/console/dom.js", headers={"If-None-Match": tag}).status == 200
