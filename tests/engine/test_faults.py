@@ -11,6 +11,7 @@ from duebell.model.job import Outcome
 from duebell.model.record import Lane
 from duebell.model.report import Report
 from tests.support import outcomes, read, submit
+from tests.support.faults import before_next_write
 
 
 def lease(local):
@@ -64,6 +65,15 @@ def test_a_live_lease_is_left_alone_and_a_late_finish_changes_nothing(local, scr
     assert read(local, job) == settled
 
 
+def test_a_consumer_that_stalls_past_its_lease_does_not_call_the_handler(local, script):
+    job = submit(local, timeout=10, retry={"attempts": 1})
+    with before_next_write(local, lambda: local.skip(seconds=60)):
+        local.deliver()
+    assert script.calls == []
+    local.advance(seconds=5)
+    assert outcomes(read(local, job)) == ["succeeded"]
+
+
 def test_a_group_cancel_stops_jobs_that_the_index_does_not_show_yet(scheduler, script):
     soon, far = (submit(scheduler, group="g", delay=delay) for delay in (1, "1d"))
     with patch.object(type(scheduler.ctx.store), "page", return_value=[]):
@@ -76,17 +86,13 @@ def test_a_group_cancel_stops_jobs_that_the_index_does_not_show_yet(scheduler, s
 
 def test_a_group_cancel_between_a_consumers_read_and_its_lease_stops_the_job(local, script):
     job = submit(local, group="g")
-    write = local.ctx.store.write
 
-    def cancel_first(groups):
-        racing.stop()
+    def cancel_unseen():
         with patch.object(local.ctx.store, "page", return_value=[]):
             local.request("POST", "/v1/groups/g/cancel")
-        return write(groups)
 
-    racing = patch.object(local.ctx.store, "write", cancel_first)
-    racing.start()
-    local.advance(seconds=5)
+    with before_next_write(local, cancel_unseen):
+        local.advance(seconds=5)
     assert (script.calls, read(local, job).state, read(local, job).attempts) == (
         [],
         "cancelled",

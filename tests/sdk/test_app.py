@@ -151,3 +151,11 @@ def test_a_run_is_frozen_and_knows_its_time(local, script):
 def test_a_bad_declaration_fails_on_import(declare, message):
     with pytest.raises((TypeError, ValueError), match=message):
         declare(App())
+
+
+@pytest.mark.parametrize(
+    "number", ["1e99999999999999999999", "9" * 5000], ids=["exponent", "integer"]
+)
+def test_a_number_past_pythons_limits_breaks_neither_handler_nor_client(local, number):
+    assert run_once(local, "echo", number.encode()).state == "succeeded"
+    assert f'"result":{number}' in local.request("GET", "/v1/jobs/j").text

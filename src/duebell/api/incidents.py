@@ -92,7 +92,7 @@ def _report(call: Call, action: str, request: BulkRequest, done: bulk.Bulk) -> R
     if done.changed:
         given = request.model_fields_set - {"cursor", "dry_run"}
         scope = jsontext.dump({name: getattr(request, name) for name in sorted(given)}).decode()
-        call.audit(action, f"{done.changed} jobs", detail=scope)
+        call.audit(action, "jobs", detail=f"{done.changed} matching {scope}")
     return reply(
         {
             "dry_run": request.dry_run,

@@ -116,5 +116,5 @@ def cancel_group(call: Call, group: str) -> Reply:
     """
     JobFilter.parse({"group": group})
     cancellation = groups.cancel_group(call.ctx, group)
-    call.audit("group.cancel", group, detail=f"{cancellation.cancelled} jobs")
+    call.audit("group.cancel", group, detail=f"{cancellation.cancelled} cancelled")
     return reply({"group": group, **cancellation._asdict()})

@@ -1,5 +1,6 @@
 """`duebell serve`."""
 
+import gc
 import re
 import signal
 import sys
@@ -76,6 +77,8 @@ def serve(
         print(f"  queues    {', '.join(f'{name} ({n} at once)' for name, n in slots.items())}")
         print(f"  keys      {f'from: duebell keys create --db {db}' if keyed else 'not needed'}")
         sys.stdout.flush()
+        # A full collection would walk every imported module, and hold up due jobs meanwhile.
+        gc.freeze()
         serve_http(api, listener)
 
 

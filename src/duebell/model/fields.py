@@ -123,6 +123,10 @@ class Request(BaseModel):
             raise refuse(printable(name[:100]), f"unknown field; {hint}")
         return data
 
+    def __repr__(self) -> str:
+        # Powertools formats each request for a debug line: that is slow, and would show payloads.
+        return f"<{type(self).__name__}>"
+
     @classmethod
     def _field_names(cls) -> str:
         return ", ".join(cls.__pydantic_fields__) or "no fields here"

@@ -1,6 +1,7 @@
 """Payloads travel as JSON text, so that no digit of any number changes on the way."""
 
 import json
+import sys
 from decimal import Decimal
 from typing import Any, Self
 
@@ -30,13 +31,23 @@ def _read_fraction(text: str) -> float | Decimal:
     number = float(text)
     if repr(number) == text:
         return number
-    exact = Decimal(text)
+    try:
+        exact = Decimal(text)
+    except ArithmeticError:
+        # An exponent that even a Decimal cannot hold. The text at least is kept.
+        return _SpelledFloat(text)
     return _SpelledFloat(text) if Decimal(repr(number)) == exact else exact
+
+
+def _read_integer(text: str) -> int | Decimal:
+    # Python refuses to read longer ones, as that takes quadratic time.
+    return int(text) if len(text) <= sys.int_info.default_max_str_digits else Decimal(text)
 
 
 def load(text: Raw | bytes | str) -> Any:
     """Fractions are floats, unless a float would change the value: those are Decimals."""
-    return json.loads(bytes(text) if isinstance(text, Raw) else text, parse_float=_read_fraction)
+    data = bytes(text) if isinstance(text, Raw) else text
+    return json.loads(data, parse_float=_read_fraction, parse_int=_read_integer)
 
 
 def _simplify(value: object) -> object:

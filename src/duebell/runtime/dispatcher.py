@@ -68,8 +68,13 @@ class Dispatcher:
         if not ended and not due:
             return Turn()
         turn = take_turn(self._ctx, self._consumer, ended, due)
+        leased_at = self._ctx.clock.now()
         for work in turn.started:
-            self.attempts.start(work)
+            if leased_at < min(work.lease.deadline, work.lease.until):
+                self.attempts.start(work)
+            else:
+                # This process stalled, and the job may be running elsewhere by now.
+                turn.unrecorded.append(Ended(work, None))
         if turn.unrecorded:
             self._unrecorded += turn.unrecorded
             self._record_at = now + _RECORD_AGAIN_AFTER

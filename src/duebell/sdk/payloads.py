@@ -24,10 +24,7 @@ class PayloadReader:
     def read(self, text: Raw) -> Any:
         if self._ignored:
             return None
-        try:
-            value = jsontext.load(text)
-        except (ValueError, ArithmeticError) as error:
-            raise Misfit(f"payload: Python cannot hold one of its numbers: {error}") from None
+        value = jsontext.load(text)
         return value if self._adapter is None else self._fit(value)
 
     def _fit(self, value: object, **options: Any) -> Any:
