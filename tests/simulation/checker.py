@@ -44,6 +44,7 @@ class Checker:
         self._running = defaultdict(set)
         self._starts = defaultdict(list)
         self._live_runs = defaultdict(set)
+        self._out_of_turn = set()
         self._runs_made = defaultdict(int)
         self._first_time = {}
 
@@ -141,6 +142,9 @@ class Checker:
             return
         if before["state"] in ("succeeded", "cancelled"):
             require(state == before["state"], "1: an ended job came back", id)
+        if before.get("hold") == "earlier_run" and state == "dead":
+            # It expired in line. Its on_failure jobs are an alert, and rightly wait for nothing.
+            self._out_of_turn.add((after["origin"]["schedule_id"], after["scheduled_for"]))
         if "lease" in before and "lease" not in after:
             self._check_release(process, before, after)
         if state in _ENDED and before["state"] not in _ENDED:
@@ -209,6 +213,8 @@ class Checker:
     def _check_overlap(self, job):
         schedule = job.get("origin", {}).get("schedule_id")
         if schedule is None or self._schedules[schedule]["definition"].get("overlap") == "allow":
+            return
+        if (schedule, job["scheduled_for"]) in self._out_of_turn:
             return
         live = self._live_runs[schedule]
         live.add(job["id"])

@@ -31,6 +31,7 @@ class Clients:
             self._begin(partial(self._job, f"j{n}"))
         for n in range(2 * self._variants):
             self._begin(partial(self._group, f"g{n}"))
+        for n in range(jobs // 100 + 2):
             self._begin(partial(self._schedule, f"s{n}"), within=60)
         self._begin(self._brake)
 
@@ -65,7 +66,7 @@ class Clients:
             "queue": self.random.choice(QUEUES),
             "retry": {"attempts": self.random.randint(1, 3)},
         }
-        if self._chance(0.25):
+        if self._chance(0.2):
             kind = self.random.choice(list(LIMITS))
             body["limit"] = {
                 "key": f"{kind}:{self.random.randrange(self._variants)}",
@@ -74,7 +75,7 @@ class Clients:
         if self._chance(0.05):
             body["expires_after"] = 30
         for link in "needs", "then", "on_failure":
-            if depth < 2 and self._chance(0.06):
+            if depth < 2 and self._chance(0.04):
                 count = self.random.randint(1, 3)
                 body[link] = [self._body(f"{name}/{link}{n}", depth + 1) for n in range(count)]
         return body

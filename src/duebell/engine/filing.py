@@ -49,7 +49,7 @@ def _duties(tx: Tx, before: Job | None, job: Job) -> tuple[Duty, ...]:
     duties = {
         Duty.FOLLOW_UP: bool(links.follow_ups(job)),
         Duty.CANCEL_LINKED: job.state is State.CANCELLED and bool(job.prerequisites),
-        Duty.TELL_PARENT: job.linked_from is not None,
+        Duty.TELL_PARENT: links.is_prerequisite(job),
         Duty.TELL_SCHEDULE: job.origin is not None,
         Duty.DEAD_LETTER: job.state is State.DEAD and tx.ctx.outbox is not None,
     }

@@ -12,6 +12,10 @@ def prerequisites(job: Job) -> dict[str, JobSpec]:
     return _name(job, "needs", job.spec.needs)
 
 
+def is_prerequisite(job: Job) -> bool:
+    return "~needs." in job.id
+
+
 def follow_ups(job: Job) -> dict[str, JobSpec]:
     """Those that the job's end calls for."""
     if job.cancel_requested:
