@@ -1,9 +1,7 @@
-"""What every benchmark needs: a real server, and a way to state a result."""
+"""A real `duebell serve`, and ways to wait for it."""
 
 import json
-import math
 import os
-import platform
 import re
 import subprocess
 import sys
@@ -12,10 +10,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from benchmarks.notes import NOTES_VARIABLE, Notes
 from duebell.model.bounds import BATCH_SIZE
 
 T = TypeVar("T")
@@ -27,43 +27,64 @@ PATIENCE = 120
 @dataclass(frozen=True)
 class Server:
     port: int
+    pid: int
+    database: Path
+    notes: Notes
+
+    def connect(self) -> closing[HTTPConnection]:
+        return closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE))
 
     def request(self, method: str, path: str, body: object = None) -> Any:
-        with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
-            connection.request(method, path, None if body is None else json.dumps(body))
-            response = connection.getresponse()
-            answer = json.load(response)
-        if response.status >= 400:
-            raise RuntimeError(f"{method} {path}: {answer}")
-        return answer
+        with self.connect() as connection:
+            return json.loads(exchange(connection, method, path, body))
 
     def submit(self, jobs: Sequence[Mapping[str, object]]) -> list[str]:
         """Returns the ids."""
+        return self._in_batches("job", jobs)
+
+    def define(self, schedules: Sequence[Mapping[str, object]]) -> list[str]:
+        return self._in_batches("schedule", schedules)
+
+    def _in_batches(self, kind: str, bodies: Sequence[Mapping[str, object]]) -> list[str]:
         ids = []
-        for first in range(0, len(jobs), BATCH_SIZE):
-            batch = {"jobs": jobs[first : first + BATCH_SIZE]}
-            for item in self.request("POST", "/v1/jobs/batch", batch)["items"]:
-                if "job" not in item:
-                    raise RuntimeError(f"A job was refused: {item}")
-                ids.append(item["job"]["id"])
+        for first in range(0, len(bodies), BATCH_SIZE):
+            batch = {f"{kind}s": bodies[first : first + BATCH_SIZE]}
+            for item in self.request("POST", f"/v1/{kind}s/batch", batch)["items"]:
+                if kind not in item:
+                    raise RuntimeError(f"A {kind} was refused: {item}")
+                ids.append(item[kind]["id"])
         return ids
 
-    def result(self, id: str) -> Any:
-        """Waits for the job to succeed."""
-        path = f"/v1/jobs/{id}"
-        wait_for(lambda: self.request("GET", path)["state"] == "succeeded", f"job {id}")
-        return self.request("GET", path)["result"]
+
+def exchange(connection: HTTPConnection, method: str, path: str, body: object = None) -> bytes:
+    # As bytes, the body goes in the same packet as the headers.
+    connection.request(method, path, None if body is None else json.dumps(body).encode())
+    response = connection.getresponse()
+    answer = response.read()
+    if response.status >= 400:
+        raise RuntimeError(f"{method} {path}: {answer.decode()}")
+    return answer
 
 
 @contextmanager
-def serve(app: str, *options: str) -> Iterator[Server]:
-    """`duebell serve` in its own process, on a new database."""
-    with tempfile.TemporaryDirectory() as directory:
-        log = Path(directory, "serve.log")
-        command = [sys.executable, "-m", "duebell", "serve", "--app", app, "--port", "0"]
-        command += ["--db", f"{directory}/duebell.db", *options]
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="duebell-bench-") as directory:
+        yield Path(directory)
+
+
+@contextmanager
+def serve(*options: str, database: Path | None = None) -> Iterator[Server]:
+    """In its own process, with logging on, and on a new database unless one is given."""
+    with scratch() as directory:
+        log, notes = directory / "serve.log", Notes(directory)
+        database = database or directory / "duebell.db"
+        command = [sys.executable, "-m", "duebell", "serve", "--app", "benchmarks.tasks:app"]
+        command += ["--port", "0", "--db", str(database), *options]
+        environment = os.environ | {NOTES_VARIABLE: str(notes.path)}
         with log.open("w") as output:
-            process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                command, cwd=ROOT, env=environment, stdout=output, stderr=output
+            )
 
         def port() -> int | None:
             if process.poll() is not None:
@@ -72,32 +93,30 @@ def serve(app: str, *options: str) -> Iterator[Server]:
             return int(match[1]) if match else None
 
         try:
-            yield Server(wait_for(port, "the server"))
+            yield Server(wait_for(port, "the server"), process.pid, database, notes)
         finally:
             process.kill()
             process.wait()
 
 
-def wait_for(check: Callable[[], T | None], what: str) -> T:
+def wait_for(check: Callable[[], T | None], what: str, every: float = 0.005) -> T:
     deadline = time.monotonic() + PATIENCE
     while not (value := check()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Gave up waiting for {what}")
-        time.sleep(0.05)
+        time.sleep(every)
     return value
 
 
-def spread(seconds: Sequence[float]) -> str:
-    ordered = sorted(seconds)
-    shares = {"median": 0.5, "p99": 0.99, "worst": 1}
-    return ", ".join(
-        f"{name} {ordered[math.ceil(share * len(ordered)) - 1] * 1000:.1f} ms"
-        for name, share in shares.items()
-    )
+def sleep_until(moment: float) -> None:
+    time.sleep(max(moment - time.time(), 0))
 
 
-def machine() -> str:
-    return (
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
-        f"load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}"
-    )
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def iso(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat()

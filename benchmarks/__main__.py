@@ -1,0 +1,68 @@
+"""`python -m benchmarks [NAME...]`: one Markdown table, a row at a time."""
+
+import argparse
+import sys
+import time
+import traceback
+from importlib import import_module
+
+from benchmarks.offline import offline
+from benchmarks.plan import Plan
+from benchmarks.report import HEADER, Row, machine
+
+NAMES = (
+    "punctuality",
+    "saturated",
+    "priority",
+    "burst",
+    "creating",
+    "schedules",
+    "backlog",
+    "console",
+    "sweeper",
+    "cold_start",
+    "deployed",
+)
+
+
+def main() -> int:
+    """Fails if a benchmark did. A missed target is a result, and no failure."""
+    names, plan = _read_arguments()
+    scaled = "" if plan.scale == 1 else f" Scaled by {plan.scale:g}, so the verdicts do not count."
+    print(f"{machine()}. Median of {plan.runs}.{scaled}\n\n{HEADER}", flush=True)
+    took, failed = [], False
+    with offline():
+        for name in names:
+            started = time.monotonic()
+            failed |= not _run(name, plan)
+            took.append(f"{name} {time.monotonic() - started:.0f} s")
+    print(f"\nTook: {', '.join(took)}", file=sys.stderr)
+    return int(failed)
+
+
+def _run(name: str, plan: Plan) -> bool:
+    try:
+        for row in import_module(f"benchmarks.{name}").measure(plan):
+            print(row, flush=True)
+    except Exception as error:
+        traceback.print_exc()
+        print(Row(name, f"FAILED: {type(error).__name__}"), flush=True)
+        return False
+    return True
+
+
+def _read_arguments() -> tuple[list[str], Plan]:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(NAMES)}")
+    parser.add_argument("--runs", type=int, default=3, help="each figure is their median")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of jobs")
+    given = parser.parse_args()
+    if unknown := [name for name in given.names if name not in NAMES]:
+        parser.error(f"no benchmark is called {unknown[0]}; choose from {', '.join(NAMES)}")
+    if given.runs < 1 or not given.scale > 0:
+        parser.error("--runs and --scale must be above 0")
+    return given.names or list(NAMES), Plan(given.runs, given.scale)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

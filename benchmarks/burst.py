@@ -1,0 +1,46 @@
+"""Jobs due at one instant, timed from then until the last finish is committed."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks.contenders import APSCHEDULER, CELERY, DUEBELL
+from benchmarks.plan import Plan
+from benchmarks.report import Row, beside, per_second, ratios, times
+from benchmarks.workloads import SMALL_BURST, burst, peer_bursts
+
+LARGE_BURST = 20_000
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    few, many = plan.count(SMALL_BURST), plan.count(LARGE_BURST)
+    small = _rate(plan, few)
+    peers = {name: found.finished if found else None for name, found in peer_bursts(plan).items()}
+    target = "5x APScheduler, 2x Celery"
+    yield Row(
+        f"{few:,} jobs due at one instant",
+        per_second(small),
+        beside(peers, per_second),
+        ratios(small, peers),
+        target,
+        _beats(small, peers),
+    )
+    large = _rate(plan, many)
+    yield Row(
+        f"{many:,} jobs due at one instant",
+        per_second(large),
+        f"their rates for {few:,}",
+        f"{ratios(large, peers)}; {times(large / small)} the smaller burst",
+        f"{target}, 0.8x the smaller burst",
+        large >= 0.8 * small and _beats(large, peers),
+    )
+
+
+def _rate(plan: Plan, count: int) -> float:
+    return median(plan.repeat(lambda: burst(DUEBELL, count).finished))
+
+
+def _beats(ours: float, peers: dict[str, float | None]) -> bool | None:
+    bars = [(peers[APSCHEDULER], 5), (peers[CELERY], 2)]
+    if any(rate and ours < factor * rate for rate, factor in bars):
+        return False
+    return all(rate for rate, _ in bars) or None

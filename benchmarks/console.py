@@ -1,0 +1,79 @@
+"""Each request that the console makes, on a well-used database."""
+
+import json
+import time
+from collections.abc import Iterator
+from functools import partial
+from http.client import HTTPConnection
+from statistics import median
+from urllib.parse import quote
+
+from benchmarks.harness import exchange, scratch, serve, timed
+from benchmarks.history import COMMON_TASK, GROUP, RARE_TASK, history
+from benchmarks.plan import Plan
+from benchmarks.report import Row, ms
+from benchmarks.seeding import seed
+from duebell.engine.stats import roll_up
+from duebell.runtime.local import open_context
+
+JOBS = 100_000
+SCHEDULES = 300
+RARE = f"/v1/jobs?task={RARE_TASK}"
+PATHS = (
+    "/v1/status",
+    "/v1/stats?window=7d",
+    "/v1/upcoming",
+    "/v1/dead-letters",
+    "/v1/jobs",
+    "/v1/jobs?state=dead",
+    "/v1/jobs?state=scheduled",
+    "/v1/jobs?state=dead&error=KeyError",
+    f"/v1/jobs?group={GROUP}",
+    f"/v1/jobs?task={COMMON_TASK}",
+    RARE,
+    "/v1/jobs/{id}",
+    "/v1/schedules",
+    "/v1/audit",
+    "/v1/workers",
+)
+_MOST_PAGES = 1000
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    count = plan.count(JOBS)
+    with scratch() as directory:
+        database = directory / "duebell.db"
+        with open_context(database) as ctx:
+            seed(ctx.store, history(count, ctx.clock.now()))
+            # One call tallies a day at most, and the server must not be catching up.
+            for _ in range(8 + count // 10_000):
+                roll_up(ctx)
+        with serve(database=database) as server:
+            server.define([_schedule(n) for n in range(plan.count(SCHEDULES))])
+            newest = server.request("GET", "/v1/jobs?state=dead")["items"]
+            id = (newest or server.request("GET", "/v1/jobs")["items"])[0]["id"]
+            with server.connect() as connection:
+                for path in PATHS:
+                    get = partial(exchange, connection, "GET", path.format(id=id))
+                    took = median(plan.repeat(partial(timed, get)))
+                    work = f"`GET {path}` with {count:,} jobs stored"
+                    yield Row(work, ms(took), target="under 100 ms", met=took < 0.1)
+                # One request reads a bounded number of rows, so it may be quick and find nothing.
+                walks = plan.repeat(partial(_walk, connection, RARE))
+                took, pages = map(median, zip(*walks, strict=True))
+                yield Row(f"`GET {RARE}`, to its last page", f"{ms(took)} in {pages:g} requests")
+
+
+def _schedule(n: int) -> dict[str, object]:
+    cron = f"{n % 60} {(time.gmtime().tm_hour + 2 + n % 20) % 24} * * *"
+    return {"id": f"daily-{n}", "cron": cron, "job": {"task": "note"}}
+
+
+def _walk(connection: HTTPConnection, path: str) -> tuple[float, int]:
+    started, rest = time.perf_counter(), ""
+    for pages in range(1, _MOST_PAGES):
+        cursor = json.loads(exchange(connection, "GET", path + rest))["cursor"]
+        if cursor is None:
+            return time.perf_counter() - started, pages
+        rest = f"&cursor={quote(cursor)}"
+    raise RuntimeError(f"{path} has over {_MOST_PAGES} pages")

@@ -1,0 +1,49 @@
+"""Creating jobs over HTTP from one client, each on disk before its answer."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from statistics import median
+
+from benchmarks.contenders import APSCHEDULER
+from benchmarks.harness import Server, exchange, iso, serve, timed
+from benchmarks.plan import Plan
+from benchmarks.report import Row, beside, per_second, ratios
+from benchmarks.workloads import SMALL_BURST, peer_bursts
+from duebell.model.bounds import BATCH_SIZE
+
+Create = Callable[[Server, Mapping[str, object], int], None]
+
+
+def measure(plan: Plan) -> Iterator[Row]:
+    count = plan.count(SMALL_BURST)
+    peers = {name: found.created if found else None for name, found in peer_bursts(plan).items()}
+    bar = peers[APSCHEDULER]
+    ways = [(f"in batches of {BATCH_SIZE}", _in_batches, 15), ("singly, keep-alive", _singly, 1.5)]
+    for how, create, factor in ways:
+        ours = median(_rate(create, count) for _ in range(plan.runs))
+        yield Row(
+            f"Creating {count:,} jobs over HTTP, {how}",
+            per_second(ours),
+            f"one call each: {beside(peers, per_second)}",
+            ratios(ours, peers),
+            f"{factor}x APScheduler",
+            None if bar is None else ours >= factor * bar,
+        )
+
+
+def _rate(create: Create, count: int) -> float:
+    with serve() as server:
+        # Inside the look-ahead, so that each job is published too.
+        job = {"task": "note", "run_at": iso(time.time() + 240)}
+        create(server, job, 20)
+        return count / timed(lambda: create(server, job, count))
+
+
+def _in_batches(server: Server, job: Mapping[str, object], count: int) -> None:
+    server.submit([job] * count)
+
+
+def _singly(server: Server, job: Mapping[str, object], count: int) -> None:
+    with server.connect() as connection:
+        for _ in range(count):
+            exchange(connection, "POST", "/v1/jobs", job)

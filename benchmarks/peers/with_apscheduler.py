@@ -1,0 +1,18 @@
+# mypy: disable-error-code="import-not-found"
+"""APScheduler on SQLite. It is a library, so jobs are created in the process that runs them."""
+
+from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from benchmarks.notes import note
+from benchmarks.peers.orders import storage, take_orders
+
+if __name__ == "__main__":
+    scheduler = BackgroundScheduler(
+        jobstores={"default": SQLAlchemyJobStore(f"sqlite:///{storage()}")},
+        # By default it drops any job that is a second late.
+        job_defaults={"misfire_grace_time": None},
+        timezone="UTC",
+    )
+    scheduler.start()
+    take_orders(lambda due, at: scheduler.add_job(note, "date", run_date=at, args=[due]))

@@ -1,0 +1,32 @@
+"""Jobs put straight into a store, which is many times quicker than the API."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from duebell.backends.codec import encode_row
+from duebell.backends.store import Put, Result, Store
+from duebell.engine.submit import new_id
+from duebell.model import lifecycle
+from duebell.model.job import Job
+from duebell.model.spec import JobSpec
+from duebell.model.time import Instant
+
+PAYLOAD = Raw(b'{"text":"%b"}' % (b"x" * 189))
+NOTE = JobSpec(task="note", payload=PAYLOAD)
+
+_PER_WRITE = 20_000
+
+
+def scheduled(number: int, due: Instant, created: Instant, spec: JobSpec = NOTE) -> Job:
+    nonce = f"{number << 16:016x}"
+    return replace(lifecycle.create(new_id(created, nonce), spec, due, nonce, created), version=1)
+
+
+def seed(store: Store, jobs: Iterable[Job]) -> None:
+    groups = ([Put(encode_row(job), None)] for job in jobs)
+    while batch := list(islice(groups, _PER_WRITE)):
+        if set(store.write(batch)) != {Result.WRITTEN}:
+            raise RuntimeError("The store refused a seeded job")
