@@ -26,8 +26,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.run
-	$(BIN)/python -m benchmarks.priority
+# `make bench ARGS="burst creating --runs 1"` runs a part. Celery needs redis-server on PATH.
+bench: .venv/.dev $(CDK_READY) .tools/ministack/.ready .tools/bench/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # All that `npx cdk` needs.
 cdk: .venv/.dev $(CDK_READY)
@@ -40,6 +41,7 @@ lock: $(UV)
 	$(COMPILE) pyproject.toml --all-extras --group dev $(ARGS) -o requirements/dev.txt
 	$(COMPILE) --group lambda -c requirements/dev.txt -o infra/duebell_cdk/requirements.txt
 	echo ministack | $(COMPILE) - $(ARGS) -o requirements/ministack.txt
+	printf '%s\n' 'apscheduler<4' sqlalchemy huey 'celery[redis]' | $(COMPILE) - $(ARGS) -o requirements/bench.txt
 
 $(UV):
 	$(PYTHON) -m venv .venv
@@ -61,4 +63,10 @@ $(CDK_READY): package-lock.json
 .tools/ministack/.ready: requirements/ministack.txt | $(UV)
 	$(UV) venv --quiet --clear --python $(BIN)/python .tools/ministack
 	$(UV) pip install --quiet --python .tools/ministack/bin/python -r requirements/ministack.txt
+	touch $@
+
+# The schedulers that the benchmarks compare with. They are no dependency of Duebell's.
+.tools/bench/.ready: requirements/bench.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python .tools/bench
+	$(UV) pip install --quiet --python .tools/bench/bin/python -r requirements/bench.txt
 	touch $@
