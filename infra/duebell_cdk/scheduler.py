@@ -50,6 +50,8 @@ class Scheduler(Construct):
     Args:
         runtime: Python 3.11 or later, for every function.
         architecture: For every function.
+        table: An existing table to use instead of a new one, such as a restored copy. The
+            stack does not manage it: its indexes, TTL and backups are yours to keep.
         shards: Partitions of the due index. Each takes about 1,000 writes a second.
         lookahead: How long before its time a job goes to SQS; 15 minutes at most.
         retention: How long a job's record outlives the job.
@@ -64,7 +66,7 @@ class Scheduler(Construct):
     name: str
     """Unique among an account's deployments in one region."""
     url: str
-    table: dynamodb.Table
+    table: dynamodb.ITable
     dead_letter_queue: sqs.Queue
     http_api: apigatewayv2.HttpApi
     api_function: lambda_.Function
@@ -79,6 +81,7 @@ class Scheduler(Construct):
         *,
         runtime: lambda_.Runtime = lambda_.Runtime.PYTHON_3_14,
         architecture: lambda_.Architecture = lambda_.Architecture.ARM_64,
+        table: dynamodb.ITable | None = None,
         shards: int = 4,
         lookahead: Duration = LOOKAHEAD,
         retention: Duration = RETENTION,
@@ -95,6 +98,8 @@ class Scheduler(Construct):
         networks = networks_setting(webhook_networks)
         lateness_seconds = checks.seconds("alarm_lateness", alarm_lateness, 1, 86400)
         check_recipients(alarm_topic, alarm_email)
+        if isinstance(table, str):
+            raise ValueError("table: give a table, such as Table.from_table_name(self, id, name)")
         super().__init__(scope, id)
         if lookahead_seconds < 120:
             Annotations.of(self).add_warning_v2(
@@ -103,7 +108,7 @@ class Scheduler(Construct):
             )
 
         self.name = f"{Stack.of(self).stack_name}-{output_prefix(self)}"
-        self.table = create_table(self, removal_policy)
+        self.table = table or create_table(self, removal_policy)
         self.dead_letter_queue = queues.create_dead_letter_queue(self, "DeadLetters")
         control_queue = self._source_queue("ControlQueue", SWEEPER_TIMEOUT)
         relay_queue = self._source_queue("RelayQueue", RELAY_TIMEOUT)

@@ -40,7 +40,7 @@ def create_table(scope: Construct, removal_policy: RemovalPolicy) -> dynamodb.Ta
 
 def store_access(table: dynamodb.ITable) -> list[iam.PolicyStatement]:
     """The calls that the store makes. CDK's own grants would add Scan and UpdateItem."""
-    return [
+    statements = [
         iam.PolicyStatement(
             actions=[*READS, *WRITES, "dynamodb:ConditionCheckItem"], resources=[table.table_arn]
         ),
@@ -49,6 +49,9 @@ def store_access(table: dynamodb.ITable) -> list[iam.PolicyStatement]:
             resources=[f"{table.table_arn}/index/{name}" for name in INDEXES],
         ),
     ]
+    if key := table.encryption_key:
+        statements.append(iam.PolicyStatement(actions=["kms:Decrypt"], resources=[key.key_arn]))
+    return statements
 
 
 def no_key_writes(table: dynamodb.ITable) -> iam.PolicyStatement:

@@ -29,6 +29,8 @@ class Wiring:
         retention: int,
     ) -> None:
         self._table = table
+        # An adopted table may belong to another stack.
+        self._stack = Stack.of(control)
         self._queues: dict[str, dict[str, object]] = {}
         self._functions: list[lambda_.Function] = []
         # Shared by all roles, and open to more queues until synthesis.
@@ -52,7 +54,7 @@ class Wiring:
 
     @property
     def environment(self) -> dict[str, str]:
-        queues = Stack.of(self._table).to_json_string(self._queues)
+        queues = self._stack.to_json_string(self._queues)
         return self._settings | {"DUEBELL_QUEUES": queues}
 
     def final_environment(self) -> dict[str, str]:
@@ -86,7 +88,7 @@ class Wiring:
             function.add_to_role_policy(statement)
 
     def _json_at_synthesis(self, read: Callable[[], object]) -> str:
-        return Lazy.uncached_string(_Producer(lambda: Stack.of(self._table).to_json_string(read())))
+        return Lazy.uncached_string(_Producer(lambda: self._stack.to_json_string(read())))
 
     def _add_queue(self, name: str, settings: dict[str, object]) -> None:
         self._queues[name] = settings
