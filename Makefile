@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 CDK_READY := node_modules/.package-lock.json
 
-.PHONY: soak bugs run test lint bench lock cdk deploy
+.PHONY: snapshots soak bugs run test lint bench lock cdk deploy
 
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
@@ -25,6 +25,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Records additions to the API, the Python names and the CLI. It refuses to record a break.
+snapshots: .venv/.dev
+	$(BIN)/python -m tests.compat.snapshot
 
 # `make bench ARGS="burst creating --runs 1"` runs a part. Celery needs redis-server on PATH.
 bench: .venv/.dev $(CDK_READY) .tools/ministack/.ready .tools/bench/.ready

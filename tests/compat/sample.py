@@ -1,0 +1,79 @@
+"""One directory of samples, and a scheduler on either backend that has opened it."""
+
+import json
+import pkgutil
+import sqlite3
+from contextlib import closing, contextmanager
+from datetime import datetime
+from importlib import import_module
+from pathlib import Path
+
+import boto3
+
+import duebell
+from duebell.engine import rescue
+from duebell.model.record import Record
+from duebell.testing.cloud import cloud_scheduler
+from tests.support.local import local_scheduler
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+class Sample:
+    def __init__(self, name):
+        self._directory = SAMPLES / name
+        self.expected = json.loads(self._text("expected.json"))
+        self.at = datetime.fromisoformat(self.expected["at"])
+        self.items = self._values("items.jsonl")
+        self.requests = self._values("requests.jsonl")
+        self.messages = self._text("messages.jsonl").splitlines()
+
+    @contextmanager
+    def on_sqlite(self, app, path):
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(self._text("duebell.sql"))
+            self.keys = [key for [key] in db.execute("SELECT key FROM rows")]
+        # The seed that made the samples would give the same ids again.
+        with local_scheduler(app, self.at, path, ["other"], seed="later") as local:
+            local.key = self.expected["key"]
+            self.resume = lambda: rescue.recover(local.ctx)
+            yield local
+
+    @contextmanager
+    def on_aws(self, app):
+        with cloud_scheduler(app, self.at, queues=["other"]) as cloud:
+            table = boto3.client("dynamodb")
+            for item in self.items:
+                table.put_item(TableName="duebell", Item=item)
+            self.keys = [i["pk"]["S"] for i in self.items if i["pk"]["S"] != "table#shards"]
+            cloud.key = self.expected["key"]
+            self.resume = lambda: self._send_messages(cloud)
+            yield cloud
+
+    def _send_messages(self, cloud):
+        for body in self.messages:
+            cloud.sqs.send_message(QueueUrl=cloud.urls[json.loads(body)["queue"]], MessageBody=body)
+
+    def _text(self, file):
+        return (self._directory / file).read_text(encoding="utf-8")
+
+    def _values(self, file):
+        return [json.loads(line) for line in self._text(file).splitlines()]
+
+
+def sample_names():
+    return sorted(path.name for path in SAMPLES.iterdir() if path.is_dir())
+
+
+def record_kinds():
+    """Every kind of record that the package defines, wherever that is."""
+    for module in pkgutil.walk_packages(duebell.__path__, "duebell."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+    found, kinds = [Record], {}
+    while found:
+        kind = found.pop()
+        found += kind.__subclasses__()
+        if kind.__module__.startswith("duebell.") and hasattr(kind, "kind"):
+            kinds[kind.kind] = kind
+    return kinds

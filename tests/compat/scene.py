@@ -1,0 +1,133 @@
+"""A deployment caught in the middle of everything, for `make_samples` to store."""
+
+import base64
+from unittest.mock import patch
+
+from duebell.engine import keys, settle, signing, workers
+from duebell.model.key import Role
+from duebell.model.worker import Worker
+from duebell.runtime import deployed_apps
+from tests.support.faults import hanging
+
+KEY = "dbk_sample_not_a_real_key"
+REVOKED_KEY = "dbk_sample_revoked"
+WEBHOOK_SECRET = "whsec_" + base64.b64encode(b"FAKE-FAKE-FAKE-FAKE-FAKE-FAKE-FA").decode()
+LARGE = {"text": "é" + "x" * 1100}
+OK = {"task": "script"}
+GIVE_UP = {"task": "script", "payload": ["give up"]}
+LIMIT = {"key": "one", "concurrency": 1, "rate": 100, "per": "1m"}
+
+ENDS = {
+    "succeeded": [
+        *("done", "far", "near", "large", "retrying", "snoozed", "running", "holder"),
+        *("in-line-1", "in-line-2", "paused", "parent", "owes-follow-up", "after-group"),
+    ],
+    "dead": ["dead", "dies-later", "owes-letter", "webhook"],
+    "cancelled": ["cancelled", "in-group", "owes-cancel"],
+}
+
+
+class Scene:
+    def __init__(self, scheduler):
+        self.scheduler = scheduler
+        self.requests = []
+
+    def play(self):
+        self._access()
+        self._past()
+        self._pending()
+        self._running()
+        self._unsettled()
+
+    def _access(self):
+        ctx = self.scheduler.ctx
+        keys.register(ctx, KEY, "sample", Role.ADMIN)
+        keys.revoke(ctx, keys.register(ctx, REVOKED_KEY, "revoked", Role.VIEWER, 10**12).id)
+        with patch.object(signing, "_new_secret", return_value=WEBHOOK_SECRET):
+            signing.active_secrets(ctx)
+        worker = Worker(
+            id="sample",
+            name="sample",
+            queues=("other",),
+            tasks=("script",),
+            concurrency=4,
+            started_at=ctx.clock.now(),
+        )
+        workers.report(ctx, worker)
+        deployed_apps.deploy(ctx, "Resource", "app", [{"id": "declared", "every": "7d", "job": OK}])
+
+    def _past(self):
+        self._job("done", task="echo", payload={"n": 1})
+        self._job("dead", **GIVE_UP, on_failure=[OK])
+        self._job("retrying", payload=["fail", "ok"], retry={"attempts": 3, "backoff": "2m"})
+        self._job("snoozed", payload=["snooze 2m", "ok"])
+        self._job("cancelled", delay="1h")
+        self._call("DELETE", "/v1/jobs/cancelled")
+        self._job("in-group", group="g", delay="1h")
+        self._call("POST", "/v1/groups/g/cancel")
+        self._call("POST", "/v1/queues/other/pause", {"note": "maintenance"})
+        self._job("paused", queue="other")
+        self._job("parent", needs=[OK, OK | {"delay": "2m"}], then=[{"task": "echo"}])
+        self._schedule("active", every="20s", max_runs=4, alert_after="1h")
+        self._schedule(
+            "paused",
+            cron="0 9 * * MON-FRI",
+            timezone="Europe/Berlin",
+            dst={"gap": "shift", "fold": "first"},
+            calendar={"dates": ["2027-12-24"], "weekends": True},
+            jitter="5s",
+        )
+        self._call("POST", "/v1/schedules/paused/pause", {"note": "on hold"})
+        slow = {"task": "script", "payload": ["snooze 90s", "ok"]}
+        self._schedule("with-line", every="10s", overlap="buffer", max_runs=2, job=slow)
+        self.scheduler.advance(seconds=30)
+        self.scheduler.tick()
+
+    def _pending(self):
+        self._job("far", run_at="2027-01-06T12:00:00", timezone="Europe/Berlin", expires_after="1d")
+        self._job("near", delay=60)
+        self._job("after-group", group="g", delay=60)
+        self._job("large", task="echo", payload=LARGE, delay="20m")
+        # Nothing listens on the discard port.
+        self._job(
+            "webhook",
+            task=None,
+            url="http://127.0.0.1:9/hook",
+            method="PUT",
+            headers={"X-Sample": "1"},
+            retry={"attempts": 1},
+            delay=60,
+        )
+
+    def _running(self):
+        with hanging():
+            self._job("running", timeout=60)
+            for id in ("holder", "in-line-1", "in-line-2"):
+                self._job(id, limit=LIMIT, timeout=60)
+                self.scheduler.deliver()
+
+    def _unsettled(self):
+        """As after a crash between a job's end and what follows from it."""
+        self._job("owes-cancel", needs=[OK | {"delay": "1h"}])
+        with patch.object(settle, "_owing", return_value=[]):
+            self._call("DELETE", "/v1/jobs/owes-cancel")
+            self._job("owes-follow-up", then=[{"task": "echo"}])
+            self._job("dies-later", **GIVE_UP, needs=[OK])
+            self._call("POST", "/v1/schedules/paused/trigger", {"note": "by hand"})
+            self._job("owes-letter", **GIVE_UP)
+            self.scheduler.deliver()
+
+    def _job(self, id, **fields):
+        body = {name: v for name, v in (OK | fields).items() if v is not None}
+        self._create("POST", "/v1/jobs", {"id": id, **body})
+
+    def _schedule(self, id, **fields):
+        self._create("PUT", f"/v1/schedules/{id}", {"job": OK, **fields})
+
+    def _create(self, method, path, body):
+        self._call(method, path, body)
+        self.requests.append({"method": method, "path": path, "body": body})
+
+    def _call(self, method, path, body=None):
+        answer = self.scheduler.request(method, path, body)
+        assert answer.status in (200, 201), answer.text

@@ -1,0 +1,184 @@
+"""During a deploy or after a rollback, this release meets what a later one wrote."""
+
+import json
+from contextlib import nullcontext, suppress
+
+import pytest
+from msgspec.structs import replace
+
+from duebell.backends import sqs_receiver
+from duebell.backends.codec import encode_message
+from duebell.backends.sqs_receiver import SqsReceiver
+from duebell.backends.store import Put, Result, Row
+from duebell.engine import rescue, signing, workers
+from duebell.engine.consumer import Consumer
+from duebell.engine.turn import Ended, take_turn
+from duebell.model.errors import NewerFormat
+from duebell.model.job import Outcome
+from duebell.model.record import CONTROL_QUEUE, FORMAT, RELAY_QUEUE, Lane, Message, Places
+from duebell.model.report import Report
+from duebell.model.worker import Worker
+from duebell.runtime.intake import Intake
+from duebell.sdk.handlers import AppHandlers
+from tests.compat.sample import Sample, record_kinds
+from tests.support import submit
+from tests.support.faults import hanging
+
+NEWER = FORMAT + 1
+JOB = {"task": "script"}
+CALLS = [
+    ("GET", "/v1/jobs/far", None),
+    ("POST", "/v1/jobs", JOB | {"id": "far"}),
+    ("POST", "/v1/jobs/batch", {"jobs": [JOB | {"id": "far"}]}),
+    ("PUT", "/v1/jobs/far", JOB),
+    ("PATCH", "/v1/jobs/large", {"payload": []}),
+    ("DELETE", "/v1/jobs/large", None),
+    ("POST", "/v1/jobs/dead/retry", None),
+    ("POST", "/v1/jobs/retry", {"all": True}),
+    ("POST", "/v1/groups/g/cancel", None),
+    ("POST", "/v1/queues/other/pause", {}),
+    ("POST", "/v1/queues/other/resume", None),
+    ("PUT", "/v1/schedules/active", {"every": "1h", "job": JOB}),
+    ("PATCH", "/v1/schedules/active", {"every": "2h"}),
+    ("POST", "/v1/schedules/active/pause", {}),
+    ("POST", "/v1/schedules/paused/resume", None),
+    ("POST", "/v1/schedules/active/trigger", {}),
+    ("POST", "/v1/schedules/sync", {"owner": "app", "schedules": [], "prune": True}),
+    ("DELETE", "/v1/schedules/with-line", None),
+    ("POST", "/v1/webhooks/secrets/rotate", {}),
+    ("POST", "/v1/jobs/cancel", {"all": True}),
+    *(("GET", f"/v1/{path}", None) for path in ("status", "stats", "queues", "upcoming")),
+]
+
+
+def make_newer(scheduler, keys):
+    """The bodies stay readable, so that only the format protects them."""
+    store = scheduler.ctx.store
+    puts = [[Put(replace(row, format=NEWER), row.version)] for row in store.get_many(keys).values()]
+    assert set(store.write(puts)) == {Result.WRITTEN}
+    return store.get_many(keys)
+
+
+def unchanged(scheduler, rows):
+    return scheduler.ctx.store.get_many(rows) == rows
+
+
+@pytest.mark.parametrize("kind", sorted(record_kinds()))
+def test_newer_rows_of_any_kind_outlast_requests_sweeps_and_a_restart(kind, script, tmp_path):
+    sample = Sample("format-1")
+    with sample.on_sqlite(script.app, tmp_path / "duebell.db") as local:
+        sample.resume()
+        rows = make_newer(local, [key for key in sample.keys if key.startswith(f"{kind}#")])
+        rescue.recover(local.ctx)
+        for _ in range(3):
+            local.skip(minutes=1)
+            local.deliver()
+            # Statistics cannot be rolled up into a newer row. The sweep itself is done by then.
+            with suppress(NewerFormat) if kind in ("pulse", "stats") else nullcontext():
+                local.tick()
+        statuses = {local.request(*call).status for call in CALLS}
+        with suppress(NewerFormat):
+            signing.active_secrets(local.ctx)
+        local.deliver()
+        local.ctx.store.purge(local.clock.now(), 1000)
+        assert unchanged(local, rows)
+        assert 500 not in statuses
+
+
+def test_a_newer_deployments_table_is_left_as_it_is_by_the_functions(sample, script):
+    with sample.on_aws(script.app) as cloud:
+        kinds = ("job#", "schedule#", "limit#", "group#", "brake#")
+        rows = make_newer(cloud, [key for key in sample.keys if key.startswith(kinds)])
+        sample.resume()
+        cloud.skip(minutes=2)
+        cloud.deliver()
+        cloud.tick()
+        assert unchanged(cloud, rows)
+        assert script.calls == []
+
+
+def test_a_list_leaves_a_newer_row_out_and_shows_the_rest(scheduler):
+    newer, good = (submit(scheduler, delay="1h") for _ in range(2))
+    make_newer(scheduler, [f"job#{newer.id}"])
+    assert [job.id for job in scheduler.client.jobs.list()] == [good.id]
+    assert scheduler.request("GET", f"/v1/jobs/{newer.id}").status == 503
+
+
+def test_a_kind_of_row_that_is_not_known_stops_no_sweep_and_no_restart(local, script):
+    row = Row("novelty#1", 1, NEWER, "{}", Places(lane=(Lane.HOUSEKEEPING, 0)))
+    local.ctx.store.write([[Put(row, None)]])
+    job = submit(local, delay="10m")
+    rescue.recover(local.ctx)
+    local.advance(minutes=11)
+    assert script.ids == [job.id]
+    assert unchanged(local, {row.key: row})
+
+
+def test_an_outcome_is_not_written_over_a_job_that_a_later_release_took(local):
+    job = submit(local)
+    with hanging() as started:
+        local.deliver()
+    row = local.ctx.store.get_many([f"job#{job.id}"])[f"job#{job.id}"]
+    taken = replace(row, format=NEWER, version=row.version + 1)
+    local.ctx.store.write([[Put(taken, row.version)]])
+    turn = take_turn(local.ctx, local.consumer, [Ended(started[0], Report(Outcome.SUCCEEDED))], [])
+    assert turn.unrecorded == []
+    assert unchanged(local, {row.key: taken})
+
+
+@pytest.mark.xfail(strict=True, reason="Tx.save does not check the format of a row it never got")
+def test_a_heartbeat_is_not_written_over_a_newer_row(local):
+    worker = Worker(id="w", name="w", queues=(), tasks=(), concurrency=1, started_at=0)
+    workers.report(local.ctx, worker)
+    rows = make_newer(local, ["worker#w"])
+    with suppress(NewerFormat):
+        workers.report(local.ctx, worker)
+    assert unchanged(local, rows)
+
+
+def test_a_newer_row_is_purged_only_when_it_expires(local):
+    now = local.clock.now()
+    rows = [Row(f"job#{n}", 1, NEWER, "{}", kept_until=at) for n, at in enumerate([None, now + 1])]
+    local.ctx.store.write([[Put(row, None)] for row in rows])
+    assert [local.ctx.store.purge(at, 10) for at in (now, now + 1)] == [0, 1]
+    assert unchanged(local, {"job#0": rows[0]})
+
+
+def newer_message(cloud, queue):
+    message = json.loads(encode_message(Message(queue, "job", "j", 1, cloud.clock.now())))
+    body = json.dumps(message | {"format": NEWER})
+    cloud.sqs.send_message(QueueUrl=cloud.urls[queue], MessageBody=body)
+    return body
+
+
+def left_in(cloud, queue):
+    cloud.skip(hours=1)
+    return cloud.take_messages(queue)
+
+
+@pytest.mark.parametrize("queue", ["default", CONTROL_QUEUE, RELAY_QUEUE])
+def test_a_function_leaves_a_newer_message_in_its_queue(cloud, queue):
+    body = newer_message(cloud, queue)
+    cloud.deliver()
+    assert left_in(cloud, queue) == [body]
+
+
+def test_a_consumer_leaves_the_message_of_a_newer_row_in_its_queue(cloud):
+    job = submit(cloud)
+    make_newer(cloud, [f"job#{job.id}"])
+    cloud.deliver()
+    assert [json.loads(body)["id"] for body in left_in(cloud, "default")] == [job.id]
+
+
+def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatch):
+    monkeypatch.setattr(sqs_receiver, "POLL_SECONDS", 0)
+    job = submit(cloud, queue="other")
+    rows = make_newer(cloud, [f"job#{job.id}"])
+    newer_message(cloud, "other")
+    intake = Intake(cloud.ctx, [SqsReceiver(cloud.sqs, "other", cloud.urls["other"])], slots=4)
+    consumer = Consumer(handlers=AppHandlers(script.app), default_timeout=1, max_timeout=1)
+    intake.poll("other")
+    [due] = intake.inbox.take("other", cloud.clock.now(), 4)
+    intake.after_turn(take_turn(cloud.ctx, consumer, [], [due]), running=0)
+    assert {json.loads(body)["id"] for body in left_in(cloud, "other")} == {job.id, "j"}
+    assert unchanged(cloud, rows)

@@ -1,0 +1,139 @@
+"""If one of these fails, users' data no longer opens. Fix the code, and never the samples."""
+
+import json
+
+import pytest
+
+from duebell.backends.codec import decode_message, decode_row, encode_message, encode_row
+from duebell.backends.dynamodb_items import to_item, to_row
+from duebell.model.job import Duty, Hold, State
+from duebell.model.record import FORMAT
+from tests.compat import make_samples
+from tests.compat.sample import Sample, record_kinds, sample_names
+from tests.support import get_schedule, outcomes, read, runs_of
+
+KINDS = record_kinds()
+
+
+def decode(row):
+    return decode_row(row, KINDS[row.key.partition("#")[0]])
+
+
+def lost(stored, kept, path=""):
+    """Where `kept` lacks or changes something that is in `stored`."""
+    if isinstance(stored, dict) and isinstance(kept, dict):
+        return [p for k, v in stored.items() for p in lost(v, kept.get(k, ...), f"{path}.{k}")]
+    if isinstance(stored, list) and isinstance(kept, list) and len(stored) <= len(kept):
+        return [p for n, v in enumerate(stored) for p in lost(v, kept[n], f"{path}[{n}]")]
+    return [] if stored == kept else [path]
+
+
+@pytest.fixture(scope="module")
+def all_rows():
+    rows = [to_row(item) for name in sample_names() for item in Sample(name).items]
+    return [row for row in rows if not row.key.startswith("table#")]
+
+
+def test_every_record_kind_and_every_format_has_a_sample(all_rows):
+    assert {row.key.partition("#")[0] for row in all_rows} == set(KINDS)
+    assert {row.format for row in all_rows} == set(range(1, FORMAT + 1))
+
+
+def test_every_job_state_hold_and_duty_has_a_sample(all_rows):
+    jobs = [decode(row) for row in all_rows if row.key.startswith("job#")]
+    assert {job.state for job in jobs} == set(State)
+    assert {job.hold for job in jobs} == {None, *Hold}
+    assert {duty for job in jobs for duty in job.owed} == set(Duty)
+
+
+def test_samples_are_not_made_again():
+    with pytest.raises(SystemExit, match="never made again"):
+        make_samples.main("format-1")
+
+
+def test_a_dropped_or_changed_field_counts_as_lost():
+    stored = {"a": [{"b": 1, "c": None}], "d": 2}
+    assert lost(stored, {"a": [{"b": 1}], "d": 3, "new": 4}) == [".a[0].c", ".d"]
+
+
+def test_every_row_decodes_with_no_field_lost(opened, sample):
+    rows = opened.ctx.store.get_many(sample.keys)
+    assert set(rows) == set(sample.keys)
+    for key, row in rows.items():
+        again = encode_row(decode(row))
+        assert lost(json.loads(row.body), json.loads(again.body), key) == []
+        assert (again.key, again.places) == (key, row.places)
+
+
+def test_items_keep_their_attributes_and_their_shards(sample):
+    assert [to_item(to_row(item), shards=2) for item in sample.items] == sample.items
+
+
+def test_every_message_decodes_with_no_field_lost(sample):
+    assert sample.messages
+    for body in sample.messages:
+        again = json.loads(encode_message(decode_message(body)))
+        assert lost(json.loads(body) | {"format": FORMAT}, again) == []
+
+
+def test_stored_keys_and_secrets_are_as_good_as_they_were(opened, sample):
+    secrets = opened.request("GET", "/v1/webhooks/secrets")
+    assert secrets.status == 200
+    assert sample.expected["webhook_secret"] in secrets.text
+    opened.key = sample.expected["revoked_key"]
+    refused = opened.request("GET", "/v1/jobs")
+    assert (refused.status, "revoked" in refused.text) == (401, True)
+
+
+def test_repeating_a_stored_request_is_a_200_that_changes_nothing(opened, sample):
+    before = opened.ctx.store.get_many(sample.keys)
+    for request in sample.requests:
+        answer = opened.request(request["method"], request["path"], request["body"])
+        # A 200 would suggest that a job which has been stopped is going to run.
+        stopped = request["body"].get("id") in sample.expected["ends"]["cancelled"]
+        assert answer.status == (409 if stopped else 200), (request, answer.text)
+    assert opened.ctx.store.get_many(sample.keys) == before
+
+
+def test_every_list_and_report_reads_the_stored_rows(opened, sample):
+    for path in ("status", "stats", "upcoming"):
+        assert opened.request("GET", f"/v1/{path}").status == 200
+    lists = {"jobs": "job", "schedules": "schedule", "workers": "worker", "keys": "key"}
+    for path, kind in lists.items():
+        items = opened.request("GET", f"/v1/{path}?limit=1000").json["items"]
+        stored = {key for key in sample.keys if key.startswith(f"{kind}#")}
+        assert {f"{kind}#{item['id']}" for item in items} >= stored
+
+
+def run_to_the_end(opened, sample, script):
+    opened.advance(minutes=3)
+    assert read(opened, "paused").state == "waiting"
+    assert opened.request("POST", "/v1/queues/other/resume").status == 200
+    opened.advance(hours=2)
+
+    jobs = {job.id: job for job in opened.client.jobs.list()}
+    for state, ids in sample.expected["ends"].items():
+        assert {id: jobs[id].state for id in ids} == dict.fromkeys(ids, state)
+    rows = opened.ctx.store.get_many([f"job#{id}" for id in jobs]).values()
+    assert [job.id for job in map(decode, rows) if job.owed or not job.finished] == []
+    assert {"done", "dead", "owes-follow-up", "cancelled", "in-group"}.isdisjoint(script.ids)
+    [large] = (r["body"]["payload"] for r in sample.requests if r["body"].get("id") == "large")
+    assert [call.payload for call in script.calls if call.run.job_id == "large"] == [large]
+    assert outcomes(jobs["running"]) == ["lease_lost", "succeeded"]
+    for id in ("parent", "owes-follow-up"):
+        [follow_up] = decode(opened.ctx.store.get_many([f"job#{id}"])[f"job#{id}"]).follow_ups
+        assert script.ids.count(follow_up) == 1
+    for id, runs in ("active", 4), ("with-line", 2), ("paused", 1):
+        assert [run["state"] for run in runs_of(opened, id)] == ["succeeded"] * runs
+    assert get_schedule(opened, "paused")["state"] == "paused"
+
+
+def test_everything_runs_to_its_end(opened, sample, script):
+    sample.resume()
+    run_to_the_end(opened, sample, script)
+
+
+def test_a_restored_table_runs_to_its_end_without_its_messages(sample, script):
+    with sample.on_aws(script.app) as cloud:
+        run_to_the_end(cloud, sample, script)
+        assert "owes-letter" in json.dumps(cloud.take_dead_letters(), default=str)
