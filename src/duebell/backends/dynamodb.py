@@ -109,11 +109,12 @@ class DynamoStore:
                 answer = self._client.batch_get_item(RequestItems=wanted)
             except AWS_ERRORS as error:
                 raise _unavailable(error) from error
-            found = answer["Responses"].get(self._table, [])
-            items += found
+            items += answer["Responses"].get(self._table, [])
+            asked = len(wanted[self._table]["Keys"])
             if not (wanted := answer.get("UnprocessedKeys")):
                 return items
-            if not found:
+            # Learning that a key is absent is progress too.
+            if len(wanted[self._table]["Keys"]) >= asked:
                 time.sleep(0.01 * 2**fruitless)
                 fruitless += 1
         raise Unavailable("the table is unavailable: reads are being throttled")

@@ -203,6 +203,8 @@ class _Ledger(Generic[T]):
 
     def _has_landed(self, bundle: _Bundle) -> bool:
         """The SDK resends a write whose answer was lost, and it then conflicts with itself."""
+        if all(edit == Edit(None) for edit in bundle.edits.values()):
+            return all(self._snapshot.get(key, "unread") is None for key in bundle.edits)
         return any(
             record is not None
             and (seen := self._snapshot.get(key))

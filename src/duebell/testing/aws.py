@@ -14,6 +14,7 @@ from moto.core.botocore_stubber import BotocoreStubber
 from moto.core.models import botocore_stubber
 
 from duebell.backends.dynamodb_items import INDEXES
+from duebell.testing.aws_refusals import refusal
 
 SAFE_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "testing",
@@ -36,7 +37,7 @@ def fake_aws() -> Iterator[None]:
     def one_at_a_time(stubber: BotocoreStubber, request: Any) -> Any:
         # moto's conditional writes are not atomic.
         with lock:
-            return process_request(stubber, request)
+            return refusal(request) or process_request(stubber, request)
 
     with (
         patch.dict(os.environ, others | SAFE_ENVIRONMENT, clear=True),
