@@ -25,6 +25,8 @@ from duebell.model.spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
 from duebell.model.time import SECOND, Instant, format_duration, in_zone, to_instant
 from duebell.model.webhook_requests import WebhookFields
 
+_LINKS = ("needs", "then", "on_failure")
+
 
 class RetryRequest(Request):
     attempts: Annotated[StrictInt, Field(ge=1, le=bounds.ATTEMPTS)] | None = None
@@ -69,7 +71,22 @@ class JobBody(WebhookFields):
     on_failure: "list[LinkedJob] | None" = None
 
     def links(self) -> "dict[str, list[LinkedJob]]":
-        return {link: getattr(self, link) or [] for link in ("needs", "then", "on_failure")}
+        return {link: getattr(self, link) or [] for link in _LINKS}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_chain(cls, data: object) -> object:
+        # Before its jobs are validated, which for a body full of them would take many seconds.
+        if isinstance(data, dict) and (field := next(filter(data.get, _LINKS), None)):
+            chain = [data]
+            for job in chain:
+                if isinstance(job, dict) and len(chain) <= bounds.CHAIN_JOBS:
+                    for linked in map(job.get, _LINKS):
+                        chain += linked if isinstance(linked, list) else []
+            if len(chain) > bounds.CHAIN_JOBS:
+                most = bounds.CHAIN_JOBS
+                raise refuse(field, f"the chain has {len(chain)} jobs or more; {most} is the most")
+        return data
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:

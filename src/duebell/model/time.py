@@ -141,6 +141,8 @@ def in_zone(moment: datetime, timezone: str | None) -> Instant:
         if timezone is None:
             raise ValueError(f'"{moment}" has no UTC offset; add one, or set timezone')
         moment = moment.replace(tzinfo=load_zone(timezone))
+    if moment < _EPOCH:
+        raise ValueError("must not be before 1970 in UTC")
     return to_instant(moment)
 
 

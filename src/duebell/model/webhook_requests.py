@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, StrictStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
 
 from duebell.model.fields import Request, Span, refuse
 from duebell.model.spec import Webhook
@@ -52,9 +52,13 @@ def _check_method(method: str) -> str:
     return method.upper()
 
 
-def _check_headers(headers: dict[str, str]) -> dict[str, str]:
-    if len(headers) > HEADERS:
+def _count_headers(headers: object) -> object:
+    if isinstance(headers, dict) and len(headers) > HEADERS:
         raise ValueError(f"there are {len(headers)}; {HEADERS} is the most")
+    return headers
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
     seen = set()
     for position, (name, value) in enumerate(headers.items(), 1):
         # A bad name is often a whole "Name: value" line, so it is not quoted.
@@ -74,7 +78,9 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
 
 Url = Annotated[StrictStr, Field(max_length=URL_LENGTH), AfterValidator(_check_url)]
 Method = Annotated[StrictStr, AfterValidator(_check_method)]
-Headers = Annotated[dict[StrictStr, StrictStr], AfterValidator(_check_headers)]
+Headers = Annotated[
+    dict[StrictStr, StrictStr], BeforeValidator(_count_headers), AfterValidator(_check_headers)
+]
 
 
 class WebhookFields(Request):

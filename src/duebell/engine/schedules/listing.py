@@ -35,6 +35,8 @@ def list_schedules(ctx: Context, query: ScheduleQuery) -> Page[Schedule]:
 
     # They are sorted by id, and no id has a character below " " or above "~".
     prefix = Schedule.key_of(query.prefix or "")
+    if not (prefix.isascii() and prefix.isprintable()):
+        return Page([], None)
     start = Entry(0, prefix[:-1] + chr(ord(prefix[-1]) - 1) + "~") if query.prefix else None
     window = (start, Entry(0, f"{prefix}~"))
     return list_records(
