@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPMessage
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ def run_duebell(directory, *arguments):
 class Answer(NamedTuple):
     status: int
     text: str
+    headers: HTTPMessage
 
     @property
     def json(self):
@@ -104,7 +105,7 @@ class Server:
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
             connection.request(method, path, body, credentials | (headers or {}))
             response = connection.getresponse()
-            return Answer(response.status, response.read().decode())
+            return Answer(response.status, response.read().decode(), response.headers)
 
     def submit(self, task, **fields):
         """Returns the new job's id."""

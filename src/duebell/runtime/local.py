@@ -1,5 +1,6 @@
 """The whole scheduler in one process, on SQLite."""
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -29,6 +30,8 @@ from duebell.sdk.binding import bind
 from duebell.sdk.handlers import AppHandlers
 from duebell.targets.guard import LOOPBACK, Network
 from duebell.targets.relay import Relay
+
+log = logging.getLogger("duebell")
 
 _DEFAULT_TIMEOUT = 5 * MINUTE
 _TICK_EVERY = 5 * SECOND
@@ -141,10 +144,13 @@ class _Sweeping:
         inbox.hold(failed, now + _TRY_AGAIN_AFTER)
         if abs(now - self._last_tick) >= _TICK_EVERY:
             self._last_tick = now
-            sweep.tick(ctx)
-            while self._store.purge(now, _PURGED_AT_ONCE) == _PURGED_AT_ONCE:
-                # Let due jobs at the database between two deletes.
-                ctx.clock.sleep(SECOND // 100)
+            try:
+                sweep.tick(ctx)
+                while self._store.purge(now, _PURGED_AT_ONCE) == _PURGED_AT_ONCE:
+                    # Let due jobs at the database between two deletes.
+                    ctx.clock.sleep(SECOND // 100)
+            except Unavailable as error:
+                log.warning("A sweep was cut short, and the next will go on: %s", error)
         due = inbox.next_due([CONTROL_QUEUE])
         wait = LONGEST_WAIT if due is None else min(due - ctx.clock.now(), LONGEST_WAIT)
         self.woken.wait(max(wait, 0) / SECOND)
