@@ -243,3 +243,10 @@ def test_a_refused_request_leaves_no_large_payload_behind(local, method, path, b
     with patch.object(local.ctx.store, "write") as write:
         assert local.request(method, path, body).status in (404, 409, 422)
     write.assert_not_called()
+
+
+def test_headers_read_from_an_answer_cannot_replace_the_real_ones(local):
+    job = {"url": "http://127.0.0.1/", "headers": {"Authorization": "Bearer real"}}
+    shown = put_schedule(local, every="1h", job=job)["job"]["headers"]
+    answer = local.request("PATCH", "/v1/schedules/s", {"job": job | {"headers": shown}})
+    assert (answer.status, answer.json["detail"].split(":")[0]) == (422, "job.headers")

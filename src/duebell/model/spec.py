@@ -63,6 +63,10 @@ class LimitTerms(Struct, frozen=True, omit_defaults=True):
     per: Duration = SECOND
 
 
+HIDDEN = "[hidden]"
+"""Stands for a header's value in answers."""
+
+
 class Webhook(Struct, frozen=True, omit_defaults=True):
     url: str
     method: str = "POST"

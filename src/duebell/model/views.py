@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from duebell.model.errors import DuebellError
 from duebell.model.job import Attempt, Hold, Job, Outcome, State
-from duebell.model.spec import JobSpec, LimitTerms
+from duebell.model.spec import HIDDEN, JobSpec, LimitTerms
 from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
 from duebell.model.worker import Worker
 
@@ -66,7 +66,7 @@ def spec_view(spec: JobSpec, payload: Raw | None = None) -> View:
         "url": spec.webhook and spec.webhook.url,
         "method": spec.webhook and spec.webhook.method,
         # Their values are often secrets.
-        "headers": spec.webhook and {name: "[hidden]" for name, _ in spec.webhook.headers},
+        "headers": spec.webhook and {name: HIDDEN for name, _ in spec.webhook.headers},
         "queue": spec.queue,
         "group": spec.group,
         "payload": spec.payload if payload is None else payload,

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
 
 from duebell.model.fields import Request, Span, refuse
-from duebell.model.spec import Webhook
+from duebell.model.spec import HIDDEN, Webhook
 from duebell.model.text import quoted
 from duebell.model.time import DAY, format_duration
 
@@ -70,6 +70,10 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"{quoted(name)} is given twice")
         if not re.fullmatch(r"[ -~]*", value):
             raise ValueError(f"the value of {quoted(name)} must be printable ASCII on one line")
+        if value == HIDDEN:
+            raise ValueError(
+                f"the value of {quoted(name)} is as answers hide it; give the real one"
+            )
         seen.add(name.lower())
     if sum(len(name) + len(value) for name, value in headers.items()) > HEADER_BYTES:
         raise ValueError(f"are over the {HEADER_BYTES} bytes allowed in all")
