@@ -132,3 +132,7 @@ def test_the_longest_and_shortest_spans_can_be_run_and_read(local, span, caplog)
     for view in "jobs", "schedules", "upcoming", "status", "stats":
         assert local.request("GET", f"/v1/{view}").status == 200
     assert [record.message for record in caplog.records if record.exc_info] == []
+
+
+def test_triggering_an_id_too_long_for_dynamodb_finds_nothing(cloud):
+    assert cloud.request("POST", f"/v1/schedules/{'x' * 3000}/trigger", {}).status == 404

@@ -54,7 +54,6 @@ def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
     payload, blob = stash.place(request.payload)
 
     def change(tx: Tx) -> Submitted:
-        tx.prefetch([Schedule.key_of(id), Job.key_of(job_id)])
         schedule = tx.require(Schedule, id)
         if existing := tx.get(Job, job_id):
             if existing.origin is None or existing.origin.schedule_id != id:
