@@ -53,6 +53,8 @@ class Scheduler(Construct):
         table: An existing table to use instead of a new one, such as a restored copy. The
             stack does not manage it: its indexes, TTL and backups are yours to keep.
         shards: Partitions of the due index. Each takes about 1,000 writes a second.
+        warm_writes: Writes a second that the table takes at once. Raising it is charged, and
+            cannot be undone.
         lookahead: How long before its time a job goes to SQS; 15 minutes at most.
         retention: How long a job's record outlives the job.
         log_retention: For every log group.
@@ -83,6 +85,7 @@ class Scheduler(Construct):
         architecture: lambda_.Architecture = lambda_.Architecture.ARM_64,
         table: dynamodb.ITable | None = None,
         shards: int = 4,
+        warm_writes: int | None = None,
         lookahead: Duration = LOOKAHEAD,
         retention: Duration = RETENTION,
         log_retention: logs.RetentionDays = logs.RetentionDays.ONE_MONTH,
@@ -93,6 +96,10 @@ class Scheduler(Construct):
         webhook_networks: Sequence[str] = (),
     ) -> None:
         checks.whole_number("shards", shards, 1, 256)
+        if warm_writes is not None:
+            checks.whole_number("warm_writes", warm_writes, 4000, 10_000_000)
+            if table is not None:
+                raise ValueError("warm_writes: it applies to a new table; set it on your own")
         lookahead_seconds = checks.seconds("lookahead", lookahead, 1, 900)
         retention_seconds = checks.seconds("retention", retention, 3600, 3650 * 86400)
         networks = networks_setting(webhook_networks)
@@ -108,7 +115,7 @@ class Scheduler(Construct):
             )
 
         self.name = f"{Stack.of(self).stack_name}-{output_prefix(self)}"
-        self.table = table or create_table(self, removal_policy)
+        self.table = table or create_table(self, removal_policy, warm_writes)
         self.dead_letter_queue = queues.create_dead_letter_queue(self, "DeadLetters")
         control_queue = self._source_queue("ControlQueue", SWEEPER_TIMEOUT)
         relay_queue = self._source_queue("RelayQueue", RELAY_TIMEOUT)

@@ -15,7 +15,10 @@ READS = ["dynamodb:GetItem", "dynamodb:BatchGetItem"]
 WRITES = ["dynamodb:PutItem", "dynamodb:DeleteItem"]
 
 
-def create_table(scope: Construct, removal_policy: RemovalPolicy) -> dynamodb.Table:
+def create_table(
+    scope: Construct, removal_policy: RemovalPolicy, warm_writes: int | None
+) -> dynamodb.Table:
+    warm = dynamodb.WarmThroughput(write_units_per_second=warm_writes) if warm_writes else None
     table = dynamodb.Table(
         scope,
         "Table",
@@ -26,6 +29,7 @@ def create_table(scope: Construct, removal_policy: RemovalPolicy) -> dynamodb.Ta
             point_in_time_recovery_enabled=True
         ),
         removal_policy=removal_policy,
+        warm_throughput=warm,
     )
     for name, (partition_key, sort_key) in INDEXES.items():
         # With keys only, a write that leaves an index's keys alone costs nothing there.
@@ -34,6 +38,8 @@ def create_table(scope: Construct, removal_policy: RemovalPolicy) -> dynamodb.Ta
             partition_key=_string(partition_key),
             sort_key=_string(sort_key),
             projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+            # Every job is written to this index; the others are sparse.
+            warm_throughput=warm if name == "by_lane" else None,
         )
     return table
 

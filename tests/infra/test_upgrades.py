@@ -5,6 +5,7 @@ from aws_cdk import Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
+from aws_cdk.assertions import Template
 
 from duebell_cdk import Scheduler
 from duebell_cdk.table import INDEXES
@@ -82,3 +83,11 @@ def test_a_table_from_another_stack_can_be_adopted_with_its_key(stack):
 def test_a_name_in_place_of_a_table_is_refused(stack):
     with pytest.raises(ValueError, match=r"table: .*from_table_name"):
         Scheduler(stack, "Jobs", table="restored")
+
+
+def test_warm_writes_reach_the_table_and_its_busy_index(stack):
+    Scheduler(stack, "Jobs", warm_writes=32_000)
+    table = Template.from_stack(stack).to_json()["Resources"][TABLE]["Properties"]
+    warm = [i["IndexName"] for i in table["GlobalSecondaryIndexes"] if "WarmThroughput" in i]
+
+    assert (table["WarmThroughput"], warm) == ({"WriteUnitsPerSecond": 32_000}, ["by_lane"])
