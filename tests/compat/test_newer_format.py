@@ -126,7 +126,6 @@ def test_an_outcome_is_not_written_over_a_job_that_a_later_release_took(local):
     assert unchanged(local, {row.key: taken})
 
 
-@pytest.mark.xfail(strict=True, reason="Tx.save does not check the format of a row it never got")
 def test_a_heartbeat_is_not_written_over_a_newer_row(local):
     worker = Worker(id="w", name="w", queues=(), tasks=(), concurrency=1, started_at=0)
     workers.report(local.ctx, worker)
@@ -182,3 +181,10 @@ def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatc
     intake.after_turn(take_turn(cloud.ctx, consumer, [], [due]), running=0)
     assert {json.loads(body)["id"] for body in left_in(cloud, "other")} == {job.id, "j"}
     assert unchanged(cloud, rows)
+
+
+def test_a_sweep_does_not_fail_on_newer_counters(local):
+    local.tick()
+    rows = make_newer(local, ["pulse#sweeper"])
+    local.tick()
+    assert unchanged(local, rows)

@@ -25,7 +25,7 @@ def encode_row(record: Record) -> Row:
 
 
 def decode_row(row: Row, kind: type[R]) -> R:
-    _check_format(row.format, row.key)
+    check_format(row.format, row.key)
     try:
         record: R = _decoder(kind).decode(row.body)
     except msgspec.DecodeError as error:
@@ -40,7 +40,7 @@ def encode_message(message: Message) -> str:
 def decode_message(body: str, queue: str | None = None) -> Message:
     """`queue` is where the message was found."""
     try:
-        _check_format(msgspec.json.decode(body, type=_Header).format, "the message")
+        check_format(msgspec.json.decode(body, type=_Header).format, "the message")
         message = msgspec.json.decode(body, type=Message)
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"not a Duebell message: {error}") from None
@@ -54,6 +54,6 @@ def _decoder(kind: type[R]) -> msgspec.json.Decoder[R]:
     return msgspec.json.Decoder(kind)
 
 
-def _check_format(format: int, what: str) -> None:
+def check_format(format: int, what: str) -> None:
     if format > FORMAT:
         raise NewerFormat(f"{what} has format {format}, and this release reads up to {FORMAT}")

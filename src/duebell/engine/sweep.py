@@ -59,7 +59,10 @@ def tick(ctx: Context) -> None:
             failure = error
     if failure:
         raise failure
-    roll_up(ctx)
+    try:
+        roll_up(ctx)
+    except Unavailable as error:
+        log.warning("The sweep is done, but its counts were not stored: %s", error)
 
 
 def continue_shard(ctx: Context, message: Message) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
-from duebell.backends.codec import decode_row
+from duebell.backends.codec import check_format, decode_row
 from duebell.backends.store import Row
 from duebell.engine.context import Context
 from duebell.model.errors import NotFound
@@ -57,8 +57,7 @@ class Tx:
         if key not in self._snapshot:
             raise Unread([key])
         seen = self._snapshot[key]
-        # TTL deletes days late.
-        if seen is None or (seen.kept_until is not None and seen.kept_until <= self.now):
+        if seen is None or self._has_expired(seen):
             return None
         if isinstance(seen, Row):
             seen = self._snapshot[key] = decode_row(seen, kind)
@@ -102,7 +101,15 @@ class Tx:
         if (key := kind.key_of(id)) not in self.edits:
             self._edit(key, Edit(None, guard=True))
 
+    def _has_expired(self, seen: Row | Record) -> bool:
+        # TTL deletes days late.
+        return seen.kept_until is not None and seen.kept_until <= self.now
+
     def _edit(self, key: str, edit: Edit) -> None:
         self.prefetch([key])
+        seen = self._snapshot.get(key)
+        # A change that never read the row must not overwrite a later release's either.
+        if isinstance(seen, Row) and not self._has_expired(seen):
+            check_format(seen.format, key)
         self.touched.add(key)
         self.edits[key] = edit
