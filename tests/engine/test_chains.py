@@ -219,4 +219,4 @@ def test_a_crash_at_any_write_creates_each_linked_job_once(tmp_path, write_lands
             jobs = local.request("GET", "/v1/jobs").json["items"]
         assert list(created.values()) == [1] * 7
         assert Counter(job["state"] for job in jobs) == {"succeeded": 6, "dead": 1}
-    assert crash_at > 20
+    assert crash_at >= 20

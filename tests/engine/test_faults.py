@@ -6,8 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from duebell.backends.store import Index, Put, Range, Result
+from duebell.engine.ledger import commit
 from duebell.engine.turn import Ended, take_turn
-from duebell.model.job import Outcome
+from duebell.model.job import Job, Outcome
 from duebell.model.record import Lane
 from duebell.model.report import Report
 from tests.support import outcomes, read, submit
@@ -63,6 +64,22 @@ def test_a_live_lease_is_left_alone_and_a_late_finish_changes_nothing(local, scr
     assert outcomes(settled) == ["lease_lost", "succeeded"]
     take_turn(local.ctx, local.consumer, [Ended(work, Report(Outcome.GAVE_UP))], [])
     assert read(local, job) == settled
+
+
+def test_after_a_conflict_rows_that_were_only_read_are_read_again(scheduler):
+    """Or a limit drops a holder, by weighing its fresh row against the job's stale one."""
+    only_read, written = (submit(scheduler, delay=600) for _ in range(2))
+
+    def change(tx):
+        tx.save(tx.require(Job, written.id))
+        return tx.require(Job, only_read.id).state
+
+    def cancel_both():
+        for job in only_read, written:
+            scheduler.client.jobs.cancel(job.id)
+
+    with before_next_write(scheduler, cancel_both):
+        assert commit(scheduler.ctx, [change]).results == ["cancelled"]
 
 
 def test_a_consumer_that_stalls_past_its_lease_does_not_call_the_handler(local, script):

@@ -165,6 +165,8 @@ class _Ledger(Generic[T]):
         if not doubtful:
             return []
         self._back_off(doubtful)
+        # What a change only read is stale too, and must not be weighed against a newer row.
+        self._snapshot.clear()
         self._refresh({key for bundle in doubtful for key in bundle.edits})
         landed = [bundle for bundle in doubtful if self._has_landed(bundle)]
         self._land(landed, before)

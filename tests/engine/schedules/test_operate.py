@@ -1,4 +1,5 @@
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
@@ -30,6 +31,15 @@ def test_an_edit_first_runs_a_time_that_was_already_due(scheduler, script, chang
     scheduler.request("PATCH", "/v1/schedules/s", {"job": {"task": "script"}, **change})
     scheduler.advance(hours=2)
     assert [call.payload for call in script.calls] == [["ok", "old"]]
+
+
+def test_an_edit_on_a_slow_clock_does_not_count_a_time_twice(local):
+    put_schedule(local, steps=["snooze 1h"], every="1m")
+    local.advance(minutes=2)
+    with patch.object(local.clock, "now", return_value=local.clock.now() - 1):
+        put_schedule(local, steps=["snooze 2h"], every="1m")
+    local.advance(seconds=1)
+    assert get_schedule(local)["skipped"] == 1
 
 
 def test_a_put_without_paused_keeps_a_pause(scheduler):
