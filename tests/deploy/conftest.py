@@ -4,12 +4,21 @@ Give every module `pytestmark = pytest.mark.xdist_group("deploy")`, or each work
 """
 
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.deploy.deployment import LOOKAHEAD, Deployment
 from tests.deploy.ministack import Ministack
 from tests.deploy.workers import LIMITED, Fleet, submit_naps
+
+
+def pytest_collection_modifyitems(items):
+    """The redeploy changes the stack that the other tests share, so it goes after them."""
+    here = [n for n, item in enumerate(items) if item.path.parent == Path(__file__).parent]
+    ordered = sorted((items[n] for n in here), key=lambda item: "redeploy" in item.path.name)
+    for n, item in zip(here, ordered, strict=True):
+        items[n] = item
 
 
 @pytest.fixture(scope="session")

@@ -40,14 +40,17 @@ class Deployment:
     def create(self) -> None:
         if not CDK.exists():
             pytest.fail("The CDK CLI is not installed; run the tests with `make test`")
-        self._synthesize()
+        self.synthesize()
         self._cdk("bootstrap", "--app", self._assembly, f"aws://{ACCOUNT}/{REGION}")
+        self.deploy()
+        self.key = self.duebell("keys", "create", "--stack", STACK)["key"]
+
+    def deploy(self) -> None:
         outputs = self.ministack.directory / "outputs.json"
         self._cdk(
             "deploy", "--app", self._assembly, "--require-approval=never", "--outputs-file", outputs
         )
         self.outputs = json.loads(outputs.read_text())[STACK]
-        self.key = self.duebell("keys", "create", "--stack", STACK)["key"]
 
     def duebell(self, *arguments: str):
         return json.loads(self._run(sys.executable, "-m", "duebell", *arguments, "--json"))
@@ -74,13 +77,13 @@ class Deployment:
         return answer.json()
 
     def wait_for(self, id: str, state: str, timeout: float = 60) -> dict:
-        return _poll(lambda: self.job(id), lambda job: job["state"] == state, timeout)
+        return poll(lambda: self.job(id), lambda job: job["state"] == state, timeout)
 
     def runs(self, schedule: str) -> list[dict]:
         return self.request("GET", f"/v1/jobs?schedule_id={schedule}").json()["items"]
 
     def wait_for_run(self, schedule: str) -> dict:
-        return _poll(lambda: self.runs(schedule), bool, timeout=60)[0]
+        return poll(lambda: self.runs(schedule), bool, timeout=60)[0]
 
     def wait_for_message(self, queue_url: str, id: str) -> str:
         """The body of the message about one job. Those about others are kept for their tests."""
@@ -94,7 +97,7 @@ class Deployment:
                 sqs.delete_message(QueueUrl=queue_url, ReceiptHandle=message["ReceiptHandle"])
             return [body for body in bodies if json.loads(body).get("id") == id]
 
-        (body,) = _poll(receive, bool, timeout=60)
+        (body,) = poll(receive, bool, timeout=60)
         return body
 
     def consumer_log(self) -> str:
@@ -104,16 +107,16 @@ class Deployment:
 
     def wait_for_log(self, text: str) -> str:
         """A function's output reaches its log a moment after its writes reach the table."""
-        return _poll(self.consumer_log, lambda log: text in log, timeout=30)
+        return poll(self.consumer_log, lambda log: text in log, timeout=30)
 
-    def _synthesize(self) -> None:
+    def synthesize(self, lookahead: int = LOOKAHEAD) -> None:
         # ministack runs every function on its own interpreter, whatever the template says.
         version = self._run(PYTHON, "-c", "import sys; print('%d.%d' % sys.version_info[:2])")
         context = {
             "stack": STACK,
             "runtime": f"python{version.strip()}",
             "architecture": "arm64" if platform.machine() in ("arm64", "aarch64") else "x86_64",
-            "lookahead": LOOKAHEAD,
+            "lookahead": lookahead,
         }
         self._cdk(
             *("synth", "--quiet", "--output", self._assembly),
@@ -138,7 +141,7 @@ class Deployment:
         return result.stdout
 
 
-def _poll(read: Callable, done: Callable, timeout: float):
+def poll(read: Callable, done: Callable, timeout: float):
     deadline = time.monotonic() + timeout
     while not done(value := read()):
         assert time.monotonic() < deadline, f"After {timeout} s, still: {value}"
