@@ -2,7 +2,6 @@ from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import pytest
-from duebell.timing.timetable import Timetable
 from msgspec.structs import replace
 
 from duebell.engine import control
@@ -10,6 +9,7 @@ from duebell.engine.ledger import commit
 from duebell.model import bounds
 from duebell.model.record import CONTROL_QUEUE
 from duebell.model.schedule import Schedule
+from duebell.timing.timetable import Timetable
 from tests.support import START, get_schedule, minutes, put_schedule, runs_of
 from tests.support.faults import before_next_write, finish, hanging
 
