@@ -129,3 +129,10 @@ def test_a_plain_queue_gets_the_payload_as_it_was_sent(cloud, padding):
         f'"idempotency_key":"{job.idempotency_key}"}}'
     ]
     assert (job.state, outcomes(job)) == ("succeeded", ["delivered"])
+
+
+def test_a_job_can_snooze_forty_times_in_a_row(cloud, script):
+    """On AWS this also takes RecursiveLoop.ALLOW, which tests/infra holds the template to."""
+    job = submit(cloud, *["snooze 1"] * 40, "ok", retry={"attempts": 1})
+    cloud.advance(seconds=40)
+    assert (read(cloud, job).state, len(script.calls)) == ("succeeded", 41)
