@@ -14,8 +14,9 @@ def test_a_seed_replays_exactly():
 
 
 def test_a_failure_says_how_to_replay_it():
-    with planted("settle skipped"), pytest.raises(AssertionError, match="--seed 3 "):
-        simulate(3)
+    seed, _ = first_catch("no lease fence")
+    with planted("no lease fence"), pytest.raises(AssertionError, match=f"--seed {seed} "):
+        simulate(seed)
 
 
 @pytest.mark.parametrize("bug", BUGS)
