@@ -10,8 +10,9 @@ CDK_READY := node_modules/.package-lock.json
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
 
+# Three processes for two cores, as the one that deploys spends most of its time waiting.
 test: .venv/.dev $(CDK_READY) .tools/ministack/.ready
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 # The simulation at length. `make soak ARGS="--first-seed 5000"` tries other seeds.
 soak: .venv/.dev
