@@ -15,9 +15,9 @@ from benchmarks.report import Row, times
 from benchmarks.seeding import scheduled, seed
 from duebell.backends import store
 from duebell.backends.sqlite import SqliteStore
-from duebell.engine import sweep
-from duebell.model.time import DAY, MINUTE, SECOND
-from duebell.runtime.local import open_context
+from duebell.base.time import DAY, MINUTE, SECOND
+from duebell.engine.sweeper import sweep
+from duebell.runtime.server.local import open_context
 
 MANY = 1_000_000
 FEW = 1000

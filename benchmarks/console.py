@@ -13,8 +13,8 @@ from benchmarks.history import COMMON_TASK, GROUP, RARE_TASK, history
 from benchmarks.plan import Plan
 from benchmarks.report import Row, ms
 from benchmarks.seeding import seed
-from duebell.engine.stats import roll_up
-from duebell.runtime.local import open_context
+from duebell.engine.monitoring.stats import roll_up
+from duebell.runtime.server.local import open_context
 
 JOBS = 100_000
 SCHEDULES = 300

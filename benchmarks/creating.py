@@ -9,7 +9,7 @@ from benchmarks.harness import Server, exchange, iso, serve, timed
 from benchmarks.plan import Plan
 from benchmarks.report import Row, beside, per_second, ratios
 from benchmarks.workloads import SMALL_BURST, beside_peers
-from duebell.model.bounds import BATCH_SIZE
+from duebell.base.bounds import BATCH_SIZE
 
 Create = Callable[[Server, Mapping[str, object], int], None]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.notes import NOTES_VARIABLE, Notes
-from duebell.model.bounds import BATCH_SIZE
+from duebell.base.bounds import BATCH_SIZE
 
 T = TypeVar("T")
 

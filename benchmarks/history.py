@@ -6,11 +6,11 @@ from random import Random
 from msgspec.structs import replace
 
 from benchmarks.seeding import PAYLOAD, scheduled
-from duebell.model import lifecycle
+from duebell.base.time import DAY, HOUR, MINUTE, SECOND, Instant
+from duebell.model import job_transitions
+from duebell.model.attempts.report import Report
 from duebell.model.job import Job, Lease, Outcome, State
-from duebell.model.report import Report
-from duebell.model.spec import DEFAULT_RETRY, JobSpec
-from duebell.model.time import DAY, HOUR, MINUTE, SECOND, Instant
+from duebell.model.job_spec import DEFAULT_RETRY, JobSpec
 
 COMMON_TASK, RARE_TASK, GROUP = "send_email", "close_books", "tenant-7"
 
@@ -36,7 +36,7 @@ def history(count: int, now: Instant) -> Iterator[Job]:
 
 def _end(job: Job, state: State, random: Random) -> Job:
     if state is State.CANCELLED:
-        return lifecycle.cancel(job, job.run_at - SECOND)
+        return job_transitions.cancel(job, job.run_at - SECOND)
     report = Report(Outcome.SUCCEEDED)
     if state is State.DEAD:
         error = random.choice(_ERRORS).format(random.randrange(1000, 9999))
@@ -44,6 +44,6 @@ def _end(job: Job, state: State, random: Random) -> Job:
     while not job.finished:
         started = job.run_at + random.randrange(SECOND // 100)
         lease = Lease(1, started + MINUTE, started + MINUTE, DEFAULT_RETRY)
-        job = lifecycle.begin(job, lease, started)
-        job = lifecycle.conclude(job, DEFAULT_RETRY, report, started + SECOND)
+        job = job_transitions.begin(job, lease, started)
+        job = job_transitions.conclude(job, DEFAULT_RETRY, report, started + SECOND)
     return job

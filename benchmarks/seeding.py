@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from duebell.backends.codec import encode_row
 from duebell.backends.store import Put, Result, Store
-from duebell.engine.submit import new_id
-from duebell.model import lifecycle
+from duebell.base.time import Instant
+from duebell.engine.jobs.submit import new_id
+from duebell.model import job_transitions
 from duebell.model.job import Job
-from duebell.model.spec import JobSpec
-from duebell.model.time import Instant
+from duebell.model.job_spec import JobSpec
 
 PAYLOAD = Raw(b'{"text":"%b"}' % (b"x" * 189))
 NOTE = JobSpec(task="note", payload=PAYLOAD)
@@ -22,7 +22,9 @@ _PER_WRITE = 20_000
 
 def scheduled(number: int, due: Instant, created: Instant, spec: JobSpec = NOTE) -> Job:
     nonce = f"{number << 16:016x}"
-    return replace(lifecycle.create(new_id(created, nonce), spec, due, nonce, created), version=1)
+    return replace(
+        job_transitions.create(new_id(created, nonce), spec, due, nonce, created), version=1
+    )
 
 
 def seed(store: Store, jobs: Iterable[Job]) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 from botocore import handlers
 from botocore.awsrequest import AWSResponse
 
-from duebell.backends.dynamodb_items import INDEXES, Item
+from duebell.backends.aws.dynamodb_items import INDEXES, Item
 
 
 class StandIn:

@@ -20,11 +20,11 @@ from benchmarks.seeding import scheduled, seed
 from benchmarks.stand_in import StandIn
 from duebell.backends.codec import decode_row, encode_row
 from duebell.backends.store import Index, Put, Range
+from duebell.base.time import MINUTE
 from duebell.engine.context import Context
-from duebell.model import lifecycle
+from duebell.model import job_transitions
 from duebell.model.job import Job
 from duebell.model.record import Lane
-from duebell.model.time import MINUTE
 
 Sweep = Callable[[ModuleType], None]
 
@@ -79,7 +79,7 @@ def _one_by_one(function: ModuleType) -> None:
     now = ctx.clock.now()
     entries = ctx.store.page(Index.LANE, [Range(Lane.SCHEDULED)], limit=JOBS)
     for row in ctx.store.get_many([entry.key for entry in entries]).values():
-        job = replace(lifecycle.dispatch(decode_row(row, Job), now), version=ctx.token())
+        job = replace(job_transitions.dispatch(decode_row(row, Job), now), version=ctx.token())
         ctx.store.write([[Put(encode_row(job), row.version)]])
         if message := job.message():
             ctx.queue.publish([message], now)

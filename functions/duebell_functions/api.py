@@ -5,8 +5,8 @@ from typing import Any
 from duebell_functions.init_phase import init_phase
 
 with init_phase():
-    from duebell.api.handler import Api
-    from duebell.runtime.aws import start_function
+    from duebell.api.app import Api
+    from duebell.runtime.aws.connect import start_function
 
     _, ctx, metrics = start_function()
     api = Api(ctx, require_keys=True)

@@ -5,12 +5,12 @@ from typing import Any
 from duebell_functions.init_phase import init_phase
 
 with init_phase():
-    from duebell.model import jsontext
-    from duebell.model.time import SECOND
-    from duebell.runtime.aws import start_function
-    from duebell.runtime.lambda_consumer import LambdaConsumer, LambdaContext
-    from duebell.runtime.loading import load_app
-    from duebell.sdk.handlers import AppHandlers
+    from duebell.base import jsontext
+    from duebell.base.time import SECOND
+    from duebell.runtime.aws.connect import start_function
+    from duebell.runtime.aws.lambda_consumer import LambdaConsumer, LambdaContext
+    from duebell.runtime.load_app import load_app
+    from duebell.targets.task import AppHandlers
 
     settings, ctx, metrics = start_function()
     app = load_app(settings.app or "")

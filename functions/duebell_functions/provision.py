@@ -9,13 +9,13 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from duebell.engine import keys
-from duebell.model import jsontext
-from duebell.model.errors import Conflict, DuebellError, NotFound
-from duebell.model.key import Role
-from duebell.runtime import deployed_apps
-from duebell.runtime.aws import start_function
-from duebell.runtime.custom_resource import Resource, answering
+from duebell.base import jsontext
+from duebell.base.errors import Conflict, DuebellError, NotFound
+from duebell.engine.security import api_keys
+from duebell.model.security.api_key import Role
+from duebell.runtime.aws import deployed_apps
+from duebell.runtime.aws.connect import start_function
+from duebell.runtime.aws.custom_resource import Resource, answering
 
 _PERMISSION_WAIT_SECONDS = 60
 
@@ -34,12 +34,12 @@ def _provide_key(event: dict[str, Any], resource: Resource) -> None:
     if event["RequestType"] == "Delete":
         # A failed create is deleted too, and it has no key.
         with suppress(NotFound):
-            keys.revoke(ctx, resource.physical_id)
+            api_keys.revoke(ctx, resource.physical_id)
         return
     properties = event["ResourceProperties"]
     stored = boto3.client("secretsmanager").get_secret_value(SecretId=properties["SecretArn"])
     secret = json.loads(stored["SecretString"])["key"]
-    key = keys.register(ctx, secret, properties["Name"], Role(properties["Role"]))
+    key = api_keys.register(ctx, secret, properties["Name"], Role(properties["Role"]))
     # A new id makes CloudFormation delete the old one, which revokes the old key.
     resource.physical_id = key.id
 

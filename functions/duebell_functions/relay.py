@@ -3,12 +3,12 @@
 from duebell_functions.init_phase import init_phase
 
 with init_phase():
+    from duebell.model.job_spec import RELAY_TIMEOUT
     from duebell.model.record import RELAY_QUEUE
-    from duebell.model.spec import RELAY_TIMEOUT
-    from duebell.runtime.aws import start_function
-    from duebell.runtime.lambda_consumer import LambdaConsumer
-    from duebell.targets.guard import parse_networks
-    from duebell.targets.relay import Relay
+    from duebell.runtime.aws.connect import start_function
+    from duebell.runtime.aws.lambda_consumer import LambdaConsumer
+    from duebell.targets.router import Relay
+    from duebell.targets.webhook.address_policy import parse_networks
 
     settings, ctx, metrics = start_function()
     allowed = parse_networks("DUEBELL_WEBHOOK_NETWORKS", settings.webhook_networks.split(","))

@@ -5,8 +5,8 @@ from typing import Any
 from duebell_functions.init_phase import init_phase
 
 with init_phase():
-    from duebell.runtime.aws import start_function
-    from duebell.runtime.lambda_sweeper import handle_sweeper_event
+    from duebell.runtime.aws.connect import start_function
+    from duebell.runtime.aws.lambda_sweeper import handle_sweeper_event
 
     _, ctx, metrics = start_function()
 

@@ -8,7 +8,7 @@ PERIOD = Duration.minutes(5)
 
 
 class OwnMetrics:
-    """Names what `duebell.runtime.metrics` writes; a test holds the two together."""
+    """Names what `duebell.runtime.telemetry.cloudwatch` writes; a test holds the two together."""
 
     def __init__(self, deployment: str) -> None:
         self._deployment = deployment

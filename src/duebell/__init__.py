@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from duebell.model.errors import (
+from duebell.base.errors import (
     Conflict,
     DuebellError,
     Forbidden,
@@ -12,9 +12,9 @@ from duebell.model.errors import (
     Unauthorized,
     Unavailable,
 )
-from duebell.model.run import Run
-from duebell.model.signals import GiveUp, RetryAfter, Snooze
-from duebell.model.version import VERSION
+from duebell.base.version import VERSION
+from duebell.model.attempts.run import Run
+from duebell.model.attempts.signals import GiveUp, RetryAfter, Snooze
 from duebell.sdk.app import App
 from duebell.sdk.retry import Retry
 from duebell.sdk.task import Task
@@ -41,13 +41,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from duebell.sdk.client import Client
+    from duebell.sdk.client.client import Client
 else:
 
     def __getattr__(name: str) -> object:
         # A consumer has no use for the client, and its cold start should not pay for it.
         if name == "Client":
-            from duebell.sdk.client import Client
+            from duebell.sdk.client.client import Client
 
             return Client
         raise AttributeError(f"module 'duebell' has no attribute {name!r}")

@@ -2,8 +2,8 @@ from unittest.mock import patch
 
 import pytest
 
-from duebell.model import bounds
-from duebell.model.errors import Unavailable
+from duebell.base import bounds
+from duebell.base.errors import Unavailable
 from tests.support import submit
 
 

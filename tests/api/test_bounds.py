@@ -4,8 +4,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from duebell.model import bounds
-from duebell.model.time import SECOND
+from duebell.base import bounds
+from duebell.base.time import SECOND
 from tests.support import START, put_schedule
 
 

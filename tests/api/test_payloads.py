@@ -2,7 +2,7 @@
 
 import pytest
 
-from duebell.model import bounds
+from duebell.base import bounds
 
 AWKWARD = (
     '{"":9007199254740993,"tenth":0.1,"huge":1e400,"zeros":[1.10,-0,1E+2],'

@@ -3,9 +3,9 @@ from contextlib import closing
 import boto3
 import pytest
 
-from duebell.backends.dynamodb import DynamoStore
+from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.backends.sqlite import SqliteStore
-from duebell.testing.aws import create_table, fake_aws
+from duebell.testing.moto.setup import create_table, fake_aws
 
 
 @pytest.fixture

@@ -8,14 +8,14 @@ import boto3
 import pytest
 import time_machine
 
+from duebell.backends.aws.sqs import SqsQueue, delay_seconds
 from duebell.backends.codec import decode_message
 from duebell.backends.memory import MemoryQueue
-from duebell.backends.sqs import SqsQueue, delay_seconds
-from duebell.model.errors import Unavailable
+from duebell.base.errors import Unavailable
+from duebell.base.time import HOUR, SECOND, to_datetime
 from duebell.model.record import Message
-from duebell.model.time import HOUR, SECOND, to_datetime
-from duebell.runtime.sqs_batch import LONGEST_HOLD
-from duebell.testing.aws import fake_aws
+from duebell.runtime.aws.sqs_batch import LONGEST_HOLD
+from duebell.testing.moto.setup import fake_aws
 
 NOW = 1_900_000_000 * SECOND
 

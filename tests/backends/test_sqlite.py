@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from duebell.backends.sqlite import SqliteStore
 from duebell.backends.store import Put, Result
-from duebell.model.errors import NewerFormat, Unavailable
+from duebell.base.errors import NewerFormat, Unavailable
 from tests.backends.rows import insert, row, versions
 
 

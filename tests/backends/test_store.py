@@ -16,8 +16,8 @@ from duebell.backends.store import (
     Result,
     Row,
 )
+from duebell.base.time import SECOND
 from duebell.model.record import Places
-from duebell.model.time import SECOND
 from tests.backends.rows import insert, row, versions
 
 WRITTEN, CONFLICT = Result.WRITTEN, Result.CONFLICT

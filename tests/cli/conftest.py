@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 
 from duebell.cli.main import main
-from tests.serve.server import Server
+from tests.support.server import Server
 
 
 class Done(NamedTuple):

@@ -16,7 +16,7 @@ import boto3
 from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.sqs.models import sqs_backends
 
-from duebell.testing.cloud import cloud_scheduler
+from duebell.testing.moto.deployment import cloud_scheduler
 from tests.compat import scene
 from tests.compat.sample import SAMPLES
 from tests.support import START

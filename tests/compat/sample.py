@@ -11,9 +11,9 @@ from pathlib import Path
 import boto3
 
 import duebell
-from duebell.engine import rescue
+from duebell.engine.sweeper import rescue
 from duebell.model.record import Record
-from duebell.testing.cloud import cloud_scheduler
+from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support.local import local_scheduler
 
 SAMPLES = Path(__file__).with_name("samples")

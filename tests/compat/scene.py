@@ -3,10 +3,12 @@
 import base64
 from unittest.mock import patch
 
-from duebell.engine import keys, settle, signing, workers
-from duebell.model.key import Role
+from duebell.engine.monitoring import workers
+from duebell.engine.security import api_keys, signing_secrets
+from duebell.engine.transactions import after_commit
+from duebell.model.security.api_key import Role
 from duebell.model.worker import Worker
-from duebell.runtime import deployed_apps
+from duebell.runtime.aws import deployed_apps
 from tests.support.faults import hanging
 
 KEY = "dbk_sample_not_a_real_key"
@@ -41,10 +43,10 @@ class Scene:
 
     def _access(self):
         ctx = self.scheduler.ctx
-        keys.register(ctx, KEY, "sample", Role.ADMIN)
-        keys.revoke(ctx, keys.register(ctx, REVOKED_KEY, "revoked", Role.VIEWER, 10**12).id)
-        with patch.object(signing, "_new_secret", return_value=WEBHOOK_SECRET):
-            signing.active_secrets(ctx)
+        api_keys.register(ctx, KEY, "sample", Role.ADMIN)
+        api_keys.revoke(ctx, api_keys.register(ctx, REVOKED_KEY, "revoked", Role.VIEWER, 10**12).id)
+        with patch.object(signing_secrets, "_new_secret", return_value=WEBHOOK_SECRET):
+            signing_secrets.active_secrets(ctx)
         worker = Worker(
             id="sample",
             name="sample",
@@ -109,7 +111,7 @@ class Scene:
     def _unsettled(self):
         """As after a crash between a job's end and what follows from it."""
         self._job("owes-cancel", needs=[OK | {"delay": "1h"}])
-        with patch.object(settle, "_owing", return_value=[]):
+        with patch.object(after_commit, "_owing", return_value=[]):
             self._call("DELETE", "/v1/jobs/owes-cancel")
             self._job("owes-follow-up", then=[{"task": "echo"}])
             self._job("dies-later", **GIVE_UP, needs=[OK])

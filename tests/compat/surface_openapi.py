@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 from random import Random
 
-from duebell.api.handler import Api
+from duebell.api.app import Api
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
 from duebell.engine.context import Context

@@ -6,20 +6,22 @@ from contextlib import nullcontext, suppress
 import pytest
 from msgspec.structs import replace
 
-from duebell.backends import sqs_receiver
+from duebell.backends.aws import sqs_receiver
+from duebell.backends.aws.sqs_receiver import SqsReceiver
 from duebell.backends.codec import encode_message
-from duebell.backends.sqs_receiver import SqsReceiver
 from duebell.backends.store import Put, Result, Row
-from duebell.engine import rescue, signing, workers
-from duebell.engine.consumer import Consumer
-from duebell.engine.turn import Ended, take_turn
-from duebell.model.errors import NewerFormat
+from duebell.base.errors import NewerFormat
+from duebell.engine.attempts.batch import Ended, take_turn
+from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.monitoring import workers
+from duebell.engine.security import signing_secrets
+from duebell.engine.sweeper import rescue
+from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.record import CONTROL_QUEUE, FORMAT, RELAY_QUEUE, Lane, Message, Places
-from duebell.model.report import Report
 from duebell.model.worker import Worker
-from duebell.runtime.intake import Intake
-from duebell.sdk.handlers import AppHandlers
+from duebell.runtime.aws.sqs_poller import Intake
+from duebell.targets.task import AppHandlers
 from tests.compat.sample import Sample, record_kinds
 from tests.support import submit
 from tests.support.faults import hanging
@@ -78,7 +80,7 @@ def test_newer_rows_of_any_kind_outlast_requests_sweeps_and_a_restart(kind, scri
                 local.tick()
         statuses = {local.request(*call).status for call in CALLS}
         with suppress(NewerFormat):
-            signing.active_secrets(local.ctx)
+            signing_secrets.active_secrets(local.ctx)
         local.deliver()
         local.ctx.store.purge(local.clock.now(), 1000)
         assert unchanged(local, rows)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from duebell.backends.aws.dynamodb_items import to_item, to_row
 from duebell.backends.codec import decode_message, decode_row, encode_message, encode_row
-from duebell.backends.dynamodb_items import to_item, to_row
 from duebell.model.job import Duty, Hold, State
 from duebell.model.record import FORMAT
 from tests.compat import make_samples

@@ -1,7 +1,7 @@
 import boto3
 import pytest
 
-from duebell.testing.cloud import cloud_scheduler
+from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, put_schedule, read, runs_of, submit
 
 

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browser import chromium, find_chromium
-from tests.serve.server import PATIENCE, Server
+from tests.support.server import PATIENCE, Server
 
 SHOP = Path(__file__).with_name("shop.py")
 

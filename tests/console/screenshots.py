@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from tests.console import shop
 from tests.console.browser import chromium
-from tests.serve.server import Server
 from tests.support.local import local_scheduler
+from tests.support.server import Server
 
 MINUTES = 62
 PAGES = {

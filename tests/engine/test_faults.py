@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from duebell.backends.store import Index, Put, Range, Result
-from duebell.engine import sweep
-from duebell.engine.ledger import commit
-from duebell.engine.turn import Ended, take_turn
+from duebell.engine.attempts.batch import Ended, take_turn
+from duebell.engine.sweeper import sweep
+from duebell.engine.transactions.commit import commit
+from duebell.model.attempts.report import Report
 from duebell.model.job import Job, Outcome
 from duebell.model.record import Lane
-from duebell.model.report import Report
-from duebell.testing.cloud import cloud_scheduler
+from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, outcomes, read, submit
 from tests.support.faults import before_next_write
 

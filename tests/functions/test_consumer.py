@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 
 from duebell import Invalid
-from duebell.testing.functions import EnvironmentEnded
+from duebell.testing.moto.lambdas import EnvironmentEnded
 from tests.support import START, outcomes, read, submit
 
 
@@ -61,7 +61,7 @@ def test_a_message_delivered_twice_runs_once(cloud, script):
 
 @pytest.mark.parametrize("early", [0.5, 200])
 def test_an_early_message_does_not_start_its_job_early(cloud, script, early):
-    with patch("duebell.backends.sqs.delay_seconds", return_value=0):
+    with patch("duebell.backends.aws.sqs.delay_seconds", return_value=0):
         submit(cloud, delay=early)
     [record] = cloud.receive("default")
     assert invoke(cloud, [record]) == []

@@ -7,8 +7,8 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import EndpointConnectionError
 
-from duebell.runtime.attempts import Attempts
-from duebell.testing.cloud import cloud_scheduler
+from duebell.runtime.execution.attempts import Attempts
+from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, outcomes, read, submit
 
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from duebell import App
-from duebell.testing.functions import Function
+from duebell.testing.moto.lambdas import Function
 
 
 def app_with(name=None, **crons):

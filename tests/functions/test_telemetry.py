@@ -7,17 +7,17 @@ from unittest.mock import patch
 
 import pytest
 
-from duebell.backends.dynamodb import DynamoStore
-from duebell.cli.worker import worker as run_command
-from duebell.engine import workers
-from duebell.engine.settle import apply_one
-from duebell.model import lifecycle
-from duebell.model.errors import Unavailable
+from duebell.backends.aws.dynamodb import DynamoStore
+from duebell.base.errors import Unavailable
+from duebell.cli.commands.worker import worker as run_command
+from duebell.engine.monitoring import workers
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.model import job_transitions
 from duebell.model.job import Job
 from duebell.model.worker import Worker
-from duebell.runtime.aws import log_as_json
-from duebell.runtime.metrics import Metrics
-from duebell.testing.functions import EnvironmentEnded
+from duebell.runtime.aws.connect import log_as_json
+from duebell.runtime.telemetry.cloudwatch import Metrics
+from duebell.testing.moto.lambdas import EnvironmentEnded
 from tests.support import START, put_schedule, submit
 from tests.support.faults import hanging
 from tests.support.telemetry import Output, cloud_with_worker_queue
@@ -80,7 +80,7 @@ def test_metrics_are_written_before_a_consumer_ends_its_environment(cloud, scrip
         at_exit.extend(output["JobsDead"])
         raise EnvironmentEnded
 
-    with patch("duebell.testing.functions.Function._end_environment", end):
+    with patch("duebell.testing.moto.lambdas.Function._end_environment", end):
         cloud.consume("default", cloud.receive("default"))
     release.set()
     assert at_exit == [1]
@@ -173,15 +173,15 @@ def test_log_lines_name_the_job_and_never_hold_its_data(cloud, script, output):
 
 def test_a_worker_with_json_writes_its_metrics_when_it_is_stopped(script, output):
     def cancel_and_stop(ctx, *_):
-        apply_one(ctx, lambda tx: tx.save(lifecycle.cancel(tx.require(Job, "a"), tx.now)))
+        apply_one(ctx, lambda tx: tx.save(job_transitions.cancel(tx.require(Job, "a"), tx.now)))
         raise KeyboardInterrupt
 
     with (
         cloud_with_worker_queue(script.app, "Live") as cloud,
         patch.dict(os.environ, cloud.environment),
         patch.multiple(logging.getLogger("duebell"), handlers=[], propagate=True),
-        patch("duebell.cli.worker.load_app", return_value=script.app),
-        patch("duebell.runtime.worker.run_worker", cancel_and_stop),
+        patch("duebell.cli.commands.worker.load_app", return_value=script.app),
+        patch("duebell.runtime.aws.worker.run_worker", cancel_and_stop),
         patch("signal.signal"),
         patch("zoneinfo.reset_tzpath"),
     ):

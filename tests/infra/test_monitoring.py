@@ -9,8 +9,8 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 from aws_cdk.assertions import Annotations, Match
 
-from duebell.backends.dynamodb import DynamoStore
-from duebell.model.errors import Unavailable
+from duebell.backends.aws.dynamodb import DynamoStore
+from duebell.base.errors import Unavailable
 from duebell.model.schedule import FAILURES_TOLERATED
 from duebell_cdk import Scheduler
 from infra.app import DuebellStack

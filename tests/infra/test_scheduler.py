@@ -8,7 +8,7 @@ from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.assertions import Annotations, Match, Template
 
-from duebell.runtime.settings import QueueSettings, Settings
+from duebell.runtime.aws.settings import QueueSettings, Settings
 from duebell_cdk import Scheduler
 from infra.app import DuebellStack
 from tests.infra.templates import HELLO, Synthesized, new_app

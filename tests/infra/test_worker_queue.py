@@ -5,7 +5,7 @@ import pytest
 from aws_cdk import Stack
 from aws_cdk import aws_ecs as ecs
 
-from duebell.runtime.settings import Settings
+from duebell.runtime.aws.settings import Settings
 from duebell_cdk import Scheduler
 from tests.infra.templates import Synthesized, new_app
 

@@ -13,32 +13,48 @@ _SEEDS_TRIED = 400
 
 BUGS = {
     "no state check at the start": (
-        "engine.start:start",
+        "engine.attempts.start:start",
         "job.state is not State.QUEUED",
         "job.finished",
     ),
-    "no time check at the start": ("engine.start:start", "tx.now < job.run_at", "False"),
-    "no lease fence": ("engine.finish:leased_job", " and job.lease.id == work.lease.id", ""),
-    "rescue takes a live lease": ("engine.rescue:_rescue", "job.lease.until > tx.now", "False"),
+    "no time check at the start": ("engine.attempts.start:start", "tx.now < job.run_at", "False"),
+    "no lease fence": (
+        "engine.attempts.finish:leased_job",
+        " and job.lease.id == work.lease.id",
+        "",
+    ),
+    "rescue takes a live lease": (
+        "engine.sweeper.rescue:_rescue",
+        "job.lease.until > tx.now",
+        "False",
+    ),
     "rescue never publishes again": (
-        "engine.rescue:_rescue",
+        "engine.sweeper.rescue:_rescue",
         "lifecycle.dispatch(job, tx.now)",
         "job",
     ),
-    "settle skipped": ("engine.settle:_discharge", "effect(tx, done)", "pass"),
-    "no wake time until settled": ("engine.filing:_shelve", "tx.now + SETTLE_WITHIN", "10**16"),
-    "a failed dead letter is dropped": ("engine.settle:_copy", "return False", "return True"),
+    "settle skipped": ("engine.transactions.after_commit:_discharge", "effect(tx, done)", "pass"),
+    "no wake time until settled": ("engine.jobs.save:_shelve", "tx.now + SETTLE_WITHIN", "10**16"),
+    "a failed dead letter is dropped": (
+        "engine.transactions.after_commit:_copy",
+        "return False",
+        "return True",
+    ),
     "an unanswered write counts as done": (
-        "engine.ledger:_Ledger._has_landed",
+        "engine.transactions.commit:_Ledger._has_landed",
         "return any(",
         "return True or any(",
     ),
     "a cancelled job is retried": (
-        "model.lifecycle:conclude",
+        "model.job_transitions:conclude",
         "if job.cancel_requested",
         "if False",
     ),
-    "group epochs are ignored": ("engine.epochs:group_cancelled", "return ", "return False and "),
+    "group epochs are ignored": (
+        "engine.groups.cancel_check:group_cancelled",
+        "return ",
+        "return False and ",
+    ),
     "a limit forgets its holders": (
         "model.limit:Limit.with_start",
         "self.holders | {id}",
@@ -49,14 +65,14 @@ BUGS = {
         "terms.rate - sum",
         "terms.rate - 0 * sum",
     ),
-    "overlap is ignored": ("engine.schedules.runs:is_busy", "return ", "return False and "),
+    "overlap is ignored": ("engine.schedules.overlap:is_busy", "return ", "return False and "),
     "missed times are not recorded": (
         "engine.schedules.fire:pass_over",
         "1 + times.count(first, until)",
         "1",
     ),
     "a parent runs after one prerequisite": (
-        "engine.chains:review",
+        "engine.chains.propagate:review",
         "set(states) == {State.SUCCEEDED}",
         "State.SUCCEEDED in states",
     ),

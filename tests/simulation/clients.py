@@ -2,15 +2,17 @@
 
 from functools import partial
 
-from duebell.engine import brakes, edit, groups, submit
-from duebell.engine.ledger import unwrap
-from duebell.engine.schedules import backfill, define, operate
-from duebell.engine.settle import apply_one
-from duebell.model import jsontext
-from duebell.model.errors import Conflict, NotFound, Unavailable
+from duebell.base import jsontext
+from duebell.base.errors import Conflict, NotFound, Unavailable
+from duebell.base.time import SECOND
+from duebell.engine.groups import cancel
+from duebell.engine.jobs import edit, submit
+from duebell.engine.queues import pause
+from duebell.engine.schedules import actions, backfill, define
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.commit import unwrap
 from duebell.model.requests import JobPatch, JobRequest
 from duebell.model.schedule_requests import BackfillRequest, SchedulePatch, ScheduleRequest
-from duebell.model.time import SECOND
 from tests.simulation.checker import LIMITS, payload_for
 from tests.simulation.deployment import QUEUES
 from tests.simulation.world import Crash
@@ -124,12 +126,12 @@ class Clients:
 
     def _group(self, name):
         members = self.checker.cancelling_group(name)
-        self._request(lambda ctx: groups.cancel_group(ctx, name))
+        self._request(lambda ctx: cancel.cancel_group(ctx, name))
         self.checker.group_cancelled(members)
 
     def _brake(self):
         for paused in True, False:
-            self._request(partial(brakes.set_paused, queue="other", paused=paused))
+            self._request(partial(pause.set_paused, queue="other", paused=paused))
             self._pause(60)
 
     def _schedule(self, id):
@@ -146,11 +148,11 @@ class Clients:
                     self._define(id, SchedulePatch.parse({"job": self._body(f"{id}@{edition}")}))
                     self.checker.schedule_edited(id, edition)
                 case "pause":
-                    self._request(partial(operate.set_paused, id=id, paused=True))
+                    self._request(partial(actions.set_paused, id=id, paused=True))
                     self.checker.schedule_stopped(id, True)
                     self._pause(60)
                     self.checker.schedule_stopped(id, False)
-                    self._request(partial(operate.set_paused, id=id, paused=False))
+                    self._request(partial(actions.set_paused, id=id, paused=False))
                 case "backfill":
                     past = BackfillRequest.parse({"start": start - 3 * every, "end": start - 15})
                     self._request(partial(backfill.backfill, id=id, request=past))

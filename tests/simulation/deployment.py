@@ -3,19 +3,19 @@
 from contextlib import suppress
 
 from duebell.backends.codec import encode_message
-from duebell.engine import sweep
-from duebell.engine.consumer import Consumer
+from duebell.base.errors import Unavailable
+from duebell.base.time import MINUTE, SECOND
+from duebell.engine.attempts.batch import Ended, take_turn
+from duebell.engine.attempts.consumer import Consumer
 from duebell.engine.context import Context, QueueInfo
-from duebell.engine.settle import settle
-from duebell.engine.turn import Ended, take_turn
-from duebell.model.errors import Unavailable
+from duebell.engine.sweeper import sweep
+from duebell.engine.transactions.after_commit import settle
+from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
+from duebell.model.job_spec import TaskTerms
 from duebell.model.record import CONTROL_QUEUE
-from duebell.model.report import Report
-from duebell.model.spec import TaskTerms
-from duebell.model.time import MINUTE, SECOND
-from duebell.runtime.lambda_sweeper import handle_sweeper_event
-from duebell.runtime.sqs_batch import LONGEST_HOLD, send_again
+from duebell.runtime.aws.lambda_sweeper import handle_sweeper_event
+from duebell.runtime.aws.sqs_batch import LONGEST_HOLD, send_again
 from tests.simulation.queues import Queues, Sender
 from tests.simulation.table import Connection, Table
 from tests.simulation.world import Crash, Process

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from functools import partial
 
-from duebell.backends.sqs import delay_seconds
-from duebell.model.errors import Unavailable
-from duebell.model.time import SECOND
+from duebell.backends.aws.sqs import delay_seconds
+from duebell.base.errors import Unavailable
+from duebell.base.time import SECOND
 from tests.simulation.world import Crash
 
 _INVOCATIONS_AT_ONCE = 8

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from duebell.model.time import HOUR, MINUTE, SECOND
+from duebell.base.time import HOUR, MINUTE, SECOND
 from tests.simulation.checker import Checker, Violation
 from tests.simulation.clients import BUSY_SECONDS, Clients
 from tests.simulation.deployment import Deployment

@@ -8,7 +8,7 @@ from itertools import islice
 from zlib import crc32
 
 from duebell.backends.store import LARGEST_GROUP, Check, Entry, Index, Put, Result
-from duebell.model.errors import Unavailable
+from duebell.base.errors import Unavailable
 from duebell.model.record import Places
 
 SHARDS = 2

@@ -7,7 +7,7 @@ from random import Random
 
 from greenlet import getcurrent, greenlet
 
-from duebell.model.time import SECOND, to_instant
+from duebell.base.time import SECOND, to_instant
 from tests.support import START
 
 MOST_SKEW = 2 * SECOND

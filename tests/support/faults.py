@@ -4,11 +4,11 @@ from contextlib import contextmanager
 from functools import partial
 from unittest.mock import patch
 
-from duebell.engine import finish as finishing
-from duebell.engine.settle import apply_one
+from duebell.engine.attempts import finish as finishing
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
-from duebell.model.report import Report
-from duebell.runtime.attempts import Attempts
+from duebell.runtime.execution.attempts import Attempts
 
 
 @contextmanager

@@ -3,22 +3,23 @@
 from contextlib import closing, contextmanager
 from random import Random
 
-from duebell.api.handler import Api
+from duebell.api.app import Api
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
-from duebell.engine import control, keys, sweep
-from duebell.engine.consumer import Consumer
+from duebell.base import bounds
+from duebell.base.time import MINUTE, SECOND, to_instant
+from duebell.engine.attempts.consumer import Consumer
 from duebell.engine.context import Context, QueueInfo
-from duebell.model import bounds
-from duebell.model.key import Role
+from duebell.engine.security import api_keys
+from duebell.engine.sweeper import sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
-from duebell.model.time import MINUTE, SECOND, to_instant
-from duebell.runtime.dispatcher import Dispatcher, Pool
+from duebell.model.security.api_key import Role
+from duebell.runtime.execution.dispatcher import Dispatcher, Pool
 from duebell.runtime.submitter import DirectSubmitter
-from duebell.sdk.binding import bind
-from duebell.sdk.handlers import AppHandlers
-from duebell.targets.guard import LOOPBACK
-from duebell.targets.relay import Relay
+from duebell.sdk.submitter import bind
+from duebell.targets.router import Relay
+from duebell.targets.task import AppHandlers
+from duebell.targets.webhook.address_policy import LOOPBACK
 from duebell.testing.clock import fake_clock
 from duebell.testing.scheduler import FakeScheduler
 
@@ -41,8 +42,8 @@ class LocalScheduler(FakeScheduler):
             random=Random(seed),
             queues=dict.fromkeys(queues, QueueInfo()),
         )
-        super().__init__(ctx, clock, keys.new_secret())
-        keys.register(ctx, self.key, "test", Role.ADMIN)
+        super().__init__(ctx, clock, api_keys.new_secret())
+        api_keys.register(ctx, self.key, "test", Role.ADMIN)
         self.api = Api(ctx, require_keys=True)
         self.consumer = Consumer(
             handlers=Relay(ctx, LOOPBACK, AppHandlers(app)),
@@ -59,7 +60,7 @@ class LocalScheduler(FakeScheduler):
     def deliver(self):
         while True:
             now = self.clock.now()
-            failed = control.handle(self.ctx, self.inbox.take(CONTROL_QUEUE, now, 200))
+            failed = timer_messages.handle(self.ctx, self.inbox.take(CONTROL_QUEUE, now, 200))
             turn = self.dispatcher.step()
             self.inbox.hold(failed + turn.later + turn.failed, now + SECOND)
             if self.dispatcher.attempts.running:

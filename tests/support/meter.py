@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from botocore.client import BaseClient
 
-from duebell.backends.dynamodb_items import INDEXES
+from duebell.backends.aws.dynamodb_items import INDEXES
 
 # An index entry also carries 100 bytes of overhead.
 _INDEX_OVERHEAD = 100

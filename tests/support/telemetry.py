@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from duebell.testing.cloud import CloudScheduler, cloud_scheduler
+from duebell.testing.moto.deployment import CloudScheduler, cloud_scheduler
 from tests.support import START
 
 

@@ -2,9 +2,9 @@ from datetime import date
 
 import pytest
 
-from duebell.model.errors import Invalid
-from duebell.model.time import DAY, HOUR
-from duebell.model.timing import Calendar, Dst
+from duebell.base.errors import Invalid
+from duebell.base.time import DAY, HOUR
+from duebell.model.recurrence import Calendar, Dst
 from tests.timing.timetables import table, upcoming
 
 

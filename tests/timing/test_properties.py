@@ -5,9 +5,9 @@ from cronsim import CronSim
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from duebell.model.errors import Invalid
-from duebell.model.time import DAY, HOUR, MINUTE, SECOND, load_zone, to_datetime, to_instant
-from duebell.model.timing import Calendar, Dst, Timing
+from duebell.base.errors import Invalid
+from duebell.base.time import DAY, HOUR, MINUTE, SECOND, load_zone, to_datetime, to_instant
+from duebell.model.recurrence import Calendar, Dst, Timing
 from duebell.timing.timetable import timetable
 from tests.timing.timetables import START, at, walk
 

@@ -1,7 +1,7 @@
 from datetime import datetime
 
-from duebell.model.time import load_zone, to_datetime, to_instant
-from duebell.model.timing import Timing
+from duebell.base.time import load_zone, to_datetime, to_instant
+from duebell.model.recurrence import Timing
 from duebell.timing.timetable import timetable
 
 # A Monday.

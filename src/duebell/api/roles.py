@@ -1,6 +1,6 @@
 """The least role that each route needs. A route with no entry is refused to everyone."""
 
-from duebell.model.key import Role
+from duebell.model.security.api_key import Role
 
 PUBLIC = None
 VIEWER, PRODUCER, ADMIN = Role.VIEWER, Role.PRODUCER, Role.ADMIN

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from pydantic import BaseModel
 
-from duebell.engine import audit
-from duebell.engine.audit import Actor
+from duebell.base import jsontext
+from duebell.base.errors import DuebellError
 from duebell.engine.context import Context
-from duebell.model import jsontext
+from duebell.engine.security import audit
+from duebell.engine.security.audit import Actor
 from duebell.model.answers import Problem
-from duebell.model.errors import DuebellError
-from duebell.model.key import ApiKey, Role
+from duebell.model.security.api_key import ApiKey, Role
 from duebell.model.views import problem_view
 
 Reply = Response[str]

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from duebell.backends.store import Row
-from duebell.model.errors import NewerFormat, Unreadable
+from duebell.base.errors import NewerFormat, Unreadable
 from duebell.model.record import FORMAT, Message, Record
 
 R = TypeVar("R", bound=Record)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 
+from duebell.base.time import Instant
 from duebell.model.record import Message
-from duebell.model.time import Instant
 
 
 class MemoryQueue:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from duebell.base.time import Instant
 from duebell.model.record import Message
-from duebell.model.time import Instant
 
 
 class Queue(Protocol):

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from duebell.backends.store import Delete, Entry, Index, Put, Range, Result, Row, Write
-from duebell.model.errors import NewerFormat, Unavailable
+from duebell.base.errors import NewerFormat, Unavailable
+from duebell.base.time import Instant
 from duebell.model.record import Places
-from duebell.model.time import Instant
 
 log = logging.getLogger("duebell")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
+from duebell.base.time import Instant
 from duebell.model.record import Places
-from duebell.model.time import Instant
 
 LARGEST_GROUP = 100
 END_OF_TIME: Instant = 10**17 - 1

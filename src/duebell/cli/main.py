@@ -6,10 +6,12 @@ from typing import Any
 
 import typer
 
-from duebell.cli import apply, jobs, keys, operations, queues, schedules, serve, webhooks, worker
-from duebell.cli.next import next_times
-from duebell.cli.output import FAILED, show_error, show_json
-from duebell.model.errors import DuebellError, Invalid
+from duebell.base.errors import DuebellError, Invalid
+from duebell.cli.commands import apply, keys, queues, serve, status, webhooks, worker
+from duebell.cli.commands.next import next_times
+from duebell.cli.jobs import commands as jobs
+from duebell.cli.output.text import FAILED, show_error, show_json
+from duebell.cli.schedules import commands as schedules
 from duebell.model.views import problem_view
 
 # Typer exports no name for it, and its module differs between releases.
@@ -26,9 +28,9 @@ cli.command()(serve.serve)
 cli.command("next")(next_times)
 cli.command()(worker.worker)
 cli.command()(apply.apply)
-cli.command()(operations.status)
-cli.command()(operations.workers)
-cli.command()(operations.audit)
+cli.command()(status.status)
+cli.command()(status.workers)
+cli.command()(status.audit)
 cli.add_typer(jobs.cli, name="jobs")
 cli.add_typer(schedules.cli, name="schedules")
 cli.add_typer(queues.cli, name="queues")

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from duebell.backends.queue import Outbox, Queue
 from duebell.backends.store import Store
+from duebell.base.time import DAY, MINUTE, Duration, Instant
 from duebell.model.record import Record
-from duebell.model.time import DAY, MINUTE, Duration, Instant
 
 
 class Clock(Protocol):

@@ -5,7 +5,7 @@ import base64
 import msgspec
 
 from duebell.backends.store import END_OF_TIME, Entry
-from duebell.model.errors import Invalid
+from duebell.base.errors import Invalid
 
 _LONGEST_KEY = 1000
 

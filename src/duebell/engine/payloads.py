@@ -6,13 +6,13 @@ from functools import partial
 from msgspec import Raw
 from msgspec.structs import replace
 
+from duebell.base.jsontext import NULL
+from duebell.base.time import DAY, Instant
 from duebell.engine.context import Context
-from duebell.engine.ledger import Change, commit, rehearse, unwrap
-from duebell.engine.tx import Tx
-from duebell.model.jsontext import NULL
+from duebell.engine.transactions.commit import Change, commit, rehearse, unwrap
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.job_spec import JobSpec
 from duebell.model.record import Blob
-from duebell.model.spec import JobSpec
-from duebell.model.time import DAY, Instant
 
 # DynamoDB bills each write by the kilobyte, and a job's row is written at least three times.
 _INLINE_BYTES = 1024

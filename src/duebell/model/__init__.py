@@ -1,1 +1,1 @@
-"""Records, their transitions, and the shapes of requests and answers. No I/O."""
+"""Stored records, and the pure functions that change them. No I/O."""

@@ -20,10 +20,10 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from duebell.model import bounds, jsontext
-from duebell.model.errors import DuebellError, Invalid, TooLarge
-from duebell.model.text import printable, quoted
-from duebell.model.time import Duration, Instant, in_zone, load_zone, parse_duration, parse_time
+from duebell.base import bounds, jsontext
+from duebell.base.errors import DuebellError, Invalid, TooLarge
+from duebell.base.text import printable, quoted
+from duebell.base.time import Duration, Instant, in_zone, load_zone, parse_duration, parse_time
 
 _ID = re.compile(rf"[A-Za-z0-9._:@+=-]{{1,{bounds.NAME_LENGTH}}}")
 _PROBLEMS_SHOWN = 5

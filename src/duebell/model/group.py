@@ -1,5 +1,5 @@
+from duebell.base.time import Instant
 from duebell.model.record import Lane, Places, Record
-from duebell.model.time import Instant
 
 
 class Group(Record, frozen=True, kw_only=True):

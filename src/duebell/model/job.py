@@ -5,10 +5,10 @@ from enum import StrEnum
 
 from msgspec import Raw, Struct
 
-from duebell.model.jsontext import NULL
+from duebell.base.jsontext import NULL
+from duebell.base.time import Instant
+from duebell.model.job_spec import JobSpec, RetryPolicy
 from duebell.model.record import Lane, Message, Place, Places, Record
-from duebell.model.spec import JobSpec, RetryPolicy
-from duebell.model.time import Instant
 
 _ERROR_GROUP_LENGTH = 200
 # A word with a digit in it, unless that is an HTTP status.

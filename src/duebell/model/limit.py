@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from duebell.base.time import SECOND, Duration, Instant
+from duebell.model.job_spec import LimitTerms
 from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
-from duebell.model.spec import LimitTerms
-from duebell.model.time import SECOND, Duration, Instant
 
 # A handler starts a moment after its start is recorded, and what it calls counts from then.
 _WINDOW_MARGIN = SECOND // 20

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from duebell.model.answers import Answer, Problem
-from duebell.model.key import Role
+from duebell.model.security.api_key import Role
 
 
 class KeyInfo(Answer):

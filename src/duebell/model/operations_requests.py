@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import StrictBool, model_validator
 
 from duebell.model.fields import Name, PositiveSpan, Request, refuse
-from duebell.model.key import Role
 from duebell.model.requests import JobFilter, PageQuery
+from duebell.model.security.api_key import Role
 
 
 class KeyRequest(Request):

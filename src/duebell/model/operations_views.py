@@ -1,9 +1,9 @@
 """Keys, audit entries and tallies as the API shows them."""
 
-from duebell.model.audit import AuditEntry
-from duebell.model.key import ApiKey
+from duebell.base.time import Instant, to_datetime
+from duebell.model.security.api_key import ApiKey
+from duebell.model.security.audit import AuditEntry
 from duebell.model.stats import Tally
-from duebell.model.time import Instant, to_datetime
 from duebell.model.views import View, seconds_view, time_view
 
 

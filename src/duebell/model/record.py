@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from msgspec import Raw, Struct
 
-from duebell.model.time import Instant
+from duebell.base.time import Instant
 
 FORMAT = 1
 """Of rows and messages. Raise it when an earlier release would misread or drop something."""

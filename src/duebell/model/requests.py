@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from pydantic import Field, SkipValidation, StrictInt, model_validator
 
-from duebell.model import bounds, jsontext
+from duebell.base import bounds, jsontext
+from duebell.base.time import SECOND, Instant, format_duration, in_zone, to_instant
 from duebell.model.fields import (
     GroupName,
     Id,
@@ -21,8 +22,7 @@ from duebell.model.fields import (
     resolve,
 )
 from duebell.model.job import Reason, State
-from duebell.model.spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
-from duebell.model.time import SECOND, Instant, format_duration, in_zone, to_instant
+from duebell.model.job_spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
 from duebell.model.webhook_requests import WebhookFields
 
 _LINKS = ("needs", "then", "on_failure")

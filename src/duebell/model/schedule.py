@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from duebell.base.time import SECOND, Duration, Instant, to_datetime
 from duebell.model.job import State
+from duebell.model.job_spec import JobSpec
 from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
-from duebell.model.spec import JobSpec
-from duebell.model.time import SECOND, Duration, Instant, to_datetime
-from duebell.model.timing import Timing
+from duebell.model.recurrence import Timing
 
 Misfire: TypeAlias = Literal["latest", "all", "skip"]
 Overlap: TypeAlias = Literal["skip", "allow", "buffer", "replace"]

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from duebell.model.answers import Answer, JobTerms, Problem
 from duebell.model.job import State
+from duebell.model.recurrence import Dialect, FoldRule, GapRule, OnMatch
 from duebell.model.schedule import GapReason, Misfire, Overlap, PausedBy, ScheduleState
-from duebell.model.timing import Dialect, FoldRule, GapRule, OnMatch
 
 
 class DstInfo(Answer):

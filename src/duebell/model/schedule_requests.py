@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, SkipValidation, StrictBool, StrictInt, StrictStr
 
-from duebell.model import bounds, jsontext
+from duebell.base import bounds, jsontext
 from duebell.model.fields import (
     GroupName,
     Id,
@@ -20,9 +20,9 @@ from duebell.model.fields import (
     Zone,
     require_zone,
 )
+from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
 from duebell.model.requests import JobBody, PageQuery
 from duebell.model.schedule import Definition, Misfire, Overlap, ScheduleState
-from duebell.model.timing import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
 
 Count = Annotated[StrictInt, Field(ge=1, le=10**9)]
 Note = Annotated[StrictStr, Field(max_length=500)]

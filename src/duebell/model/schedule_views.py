@@ -3,8 +3,8 @@
 from msgspec import Raw
 from msgspec.structs import asdict
 
+from duebell.base.time import Instant, to_datetime
 from duebell.model.schedule import Definition, Gap, RunSummary, Schedule, ScheduleState
-from duebell.model.time import Instant, to_datetime
 from duebell.model.views import View, seconds_view, spec_view, time_view
 
 

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from duebell.base.time import HOUR, Duration, Instant
 from duebell.model.record import Record
-from duebell.model.time import HOUR, Duration, Instant
 
 
 class Tally(Struct, frozen=True, array_like=True):

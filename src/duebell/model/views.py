@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 from msgspec import Raw
 
-from duebell.model.errors import DuebellError
+from duebell.base.errors import DuebellError
+from duebell.base.time import SECOND, Duration, Instant, format_time, to_datetime
 from duebell.model.job import Attempt, Hold, Job, Outcome, State
-from duebell.model.spec import HIDDEN, JobSpec, LimitTerms
-from duebell.model.time import SECOND, Duration, Instant, format_time, to_datetime
+from duebell.model.job_spec import HIDDEN, JobSpec, LimitTerms
 from duebell.model.worker import Worker
 
 View: TypeAlias = dict[str, Any]

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
 
+from duebell.base.text import quoted
+from duebell.base.time import DAY, format_duration
 from duebell.model.fields import Request, Span, refuse
-from duebell.model.spec import HIDDEN, Webhook
-from duebell.model.text import quoted
-from duebell.model.time import DAY, format_duration
+from duebell.model.job_spec import HIDDEN, Webhook
 
 URL_LENGTH = 2048
 HEADERS = 20

@@ -1,5 +1,5 @@
+from duebell.base.time import SECOND, Duration, Instant
 from duebell.model.record import Lane, Places, Record
-from duebell.model.time import SECOND, Duration, Instant
 
 HEARTBEAT_EVERY = 20 * SECOND
 

@@ -1,6 +1,6 @@
 import time
 
-from duebell.model.time import SECOND, Duration, Instant
+from duebell.base.time import SECOND, Duration, Instant
 
 
 class SystemClock:

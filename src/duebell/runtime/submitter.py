@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from duebell.base import jsontext
+from duebell.base.errors import Invalid
 from duebell.engine.context import Context
-from duebell.engine.ledger import unwrap
-from duebell.model import jsontext
-from duebell.model.errors import Invalid
+from duebell.engine.transactions.commit import unwrap
 from duebell.model.views import job_view
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class DirectSubmitter:
 
     def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo:
         # Most handlers schedule nothing, and need not load pydantic's models.
-        from duebell.engine import submit
+        from duebell.engine.jobs import submit
         from duebell.model.answers import JobInfo
         from duebell.model.requests import JobRequest
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol, TypeVar, Unpack
 
-from duebell.model import bounds
-from duebell.model.run import Run
-from duebell.model.spec import DEFAULT_QUEUE, TaskTerms
-from duebell.model.time import DurationLike, parse_duration
-from duebell.sdk.declared import ScheduleOptions, declare
+from duebell.base import bounds
+from duebell.base.time import DurationLike, parse_duration
+from duebell.model.attempts.run import Run
+from duebell.model.job_spec import DEFAULT_QUEUE, TaskTerms
 from duebell.sdk.retry import Retry
+from duebell.sdk.schedule_options import ScheduleOptions, declare
 from duebell.sdk.task import Task
 
 P = TypeVar("P")

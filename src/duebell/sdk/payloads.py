@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from duebell.model import jsontext
+from duebell.base import jsontext
 
 
 class Misfit(Exception):

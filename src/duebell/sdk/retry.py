@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
-from duebell.model import bounds
-from duebell.model.spec import DEFAULT_RETRY, RetryPolicy, RetryTerms
-from duebell.model.time import Duration, DurationLike, parse_duration
+from duebell.base import bounds
+from duebell.base.time import Duration, DurationLike, parse_duration
+from duebell.model.job_spec import DEFAULT_RETRY, RetryPolicy, RetryTerms
 
 
 @dataclass(frozen=True)

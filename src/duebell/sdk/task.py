@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, get_type_hints
 
 from msgspec import Raw
 
-from duebell.model.run import Run
-from duebell.model.spec import TaskTerms
-from duebell.sdk.binding import current_submitter
-from duebell.sdk.options import JobBody, JobOptions, LinkOptions
+from duebell.model.attempts.run import Run
+from duebell.model.job_spec import TaskTerms
+from duebell.sdk.job_options import JobBody, JobOptions, LinkOptions
 from duebell.sdk.payloads import PayloadReader
+from duebell.sdk.submitter import current_submitter
 
 if TYPE_CHECKING:
     from duebell.model.answers import JobInfo

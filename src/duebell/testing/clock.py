@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import time_machine
 
-from duebell.model.time import Duration, Instant, to_datetime
+from duebell.base.time import Duration, Instant, to_datetime
 from duebell.runtime.clock import SystemClock
 
 

@@ -11,24 +11,25 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from duebell.engine import sweep
-from duebell.engine.filing import file_job
-from duebell.engine.ledger import read
-from duebell.engine.settle import apply_one
-from duebell.engine.tx import Tx
-from duebell.model import jsontext, lifecycle
+from duebell.base import jsontext
+from duebell.base.time import DAY, Instant, to_instant
+from duebell.engine.jobs.save import file_job
+from duebell.engine.sweeper import sweep
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.commit import read
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import job_transitions
 from duebell.model.answers import JobInfo
 from duebell.model.job import Job, Outcome, State
+from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.record import DEAD_LETTER_QUEUE
-from duebell.model.spec import DEFAULT_QUEUE
-from duebell.model.time import DAY, Instant, to_instant
 from duebell.sdk.app import App
-from duebell.sdk.binding import bind
-from duebell.sdk.client_options import JobFilter
-from duebell.sdk.transport import Transport
-from duebell.testing.aws import fake_aws
+from duebell.sdk.client.options import JobFilter
+from duebell.sdk.client.transport import Transport
+from duebell.sdk.submitter import bind
 from duebell.testing.clock import FakeClock, fake_clock
-from duebell.testing.cloud import CloudScheduler
+from duebell.testing.moto.deployment import CloudScheduler
+from duebell.testing.moto.setup import fake_aws
 
 _PATIENCE = 7 * DAY
 _NOT_FAILURES = (None, Outcome.SUCCEEDED, Outcome.DELIVERED, Outcome.SNOOZED)
@@ -89,7 +90,7 @@ class Kit(CloudScheduler):
 
         # A repeated message would be dropped as stale. Only a lost outcome runs a handler again.
         def forget_outcome(tx: Tx) -> Job:
-            again = lifecycle.wait_until(tx.require(Job, id), tx.now)
+            again = job_transitions.wait_until(tx.require(Job, id), tx.now)
             return file_job(tx, replace(again, finished_at=None, kept_until=None, start_by=None))
 
         apply_one(self.ctx, forget_outcome)

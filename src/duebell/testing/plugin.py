@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def duebell_app(pytestconfig: pytest.Config) -> App:
     """The app under test. Override this fixture, or set the ini option of the same name."""
-    from duebell.runtime.loading import load_app
+    from duebell.runtime.load_app import load_app
 
     if not (name := pytestconfig.getini("duebell_app")):
         pytest.fail(

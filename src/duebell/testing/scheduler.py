@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from duebell.backends.store import Index, Range
+from duebell.base import jsontext
+from duebell.base.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
 from duebell.engine.context import Context
-from duebell.model import jsontext
 from duebell.model.record import WAKE_LANES, Lane
-from duebell.model.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
-from duebell.runtime.declared import sync_declared
-from duebell.runtime.http import gateway_event
+from duebell.runtime.server.asgi import gateway_event
+from duebell.runtime.sync_schedules import sync_declared
 from duebell.sdk.app import App
-from duebell.sdk.client import Client
-from duebell.sdk.transport import Transport
+from duebell.sdk.client.client import Client
+from duebell.sdk.client.transport import Transport
 from duebell.testing.clock import FakeClock
 
 

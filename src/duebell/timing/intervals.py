@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from duebell.model.time import DAY, Duration, Instant
-from duebell.model.timing import Dst
+from duebell.base.time import DAY, Duration, Instant
+from duebell.model.recurrence import Dst
 from duebell.timing.workdays import Workdays
 from duebell.timing.zones import MARGIN, Span, spans
 

@@ -3,14 +3,14 @@
 from functools import cached_property, lru_cache
 from typing import Protocol
 
-from duebell.model.errors import Invalid
-from duebell.model.text import quoted
-from duebell.model.time import DAY, MINUTE, Duration, Instant, load_zone
-from duebell.model.timing import Timing
-from duebell.timing.cron import Cron
-from duebell.timing.cron_times import CronTimes
-from duebell.timing.english import describe
-from duebell.timing.expression import Expression, check_interval, read_expression
+from duebell.base.errors import Invalid
+from duebell.base.text import quoted
+from duebell.base.time import DAY, MINUTE, Duration, Instant, load_zone
+from duebell.model.recurrence import Timing
+from duebell.timing.cron.expression import Expression, check_interval, read_expression
+from duebell.timing.cron.parse import Cron
+from duebell.timing.cron.zoned_times import CronTimes
+from duebell.timing.describe import describe
 from duebell.timing.intervals import Grid, WorkdayGrid
 from duebell.timing.workdays import workdays
 from duebell.timing.zones import END

@@ -4,9 +4,9 @@ import warnings
 from datetime import date
 from functools import lru_cache
 
-from duebell.model.errors import Invalid
-from duebell.model.text import quoted
-from duebell.model.timing import Calendar
+from duebell.base.errors import Invalid
+from duebell.base.text import quoted
+from duebell.model.recurrence import Calendar
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _MOST_DATES = 1000

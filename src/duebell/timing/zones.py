@@ -8,8 +8,8 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from duebell.model.time import DAY, HOUR, SECOND, Duration, Instant, load_zone, to_duration
-from duebell.model.timing import Dst
+from duebell.base.time import DAY, HOUR, SECOND, Duration, Instant, load_zone, to_duration
+from duebell.model.recurrence import Dst
 
 END: Instant = 84_006 * DAY
 """1 January 2200: nothing runs from then on."""

@@ -4,9 +4,9 @@ from unittest.mock import patch
 import pytest
 from msgspec.structs import replace
 
-from duebell.engine import control
-from duebell.engine.ledger import commit
-from duebell.model import bounds
+from duebell.base import bounds
+from duebell.engine.sweeper import timer_messages
+from duebell.engine.transactions.commit import commit
 from duebell.model.record import CONTROL_QUEUE
 from duebell.model.schedule import Schedule
 from duebell.timing.timetable import Timetable
@@ -88,7 +88,7 @@ def test_a_schedules_message_delivered_four_times_makes_one_run(local, script):
     local.skip(minutes=1)
     [message] = local.inbox.take(CONTROL_QUEUE, local.clock.now(), 10)
     for batch in [message] * 3, [message]:
-        control.handle(local.ctx, batch)
+        timer_messages.handle(local.ctx, batch)
     local.deliver()
     assert (len(script.calls), get_schedule(local)["runs"]) == (1, 1)
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from duebell.base import bounds
+from duebell.base.errors import Conflict, Invalid
+from duebell.base.time import Instant, format_time
 from duebell.engine.context import Context
-from duebell.engine.ledger import read
-from duebell.engine.schedules import runs
-from duebell.engine.schedules.filing import file_schedule, load_timetable
-from duebell.engine.settle import apply_one
-from duebell.engine.tx import Tx
-from duebell.model import bounds
-from duebell.model.errors import Conflict, Invalid
+from duebell.engine.schedules import overlap
+from duebell.engine.schedules.save import file_schedule, load_timetable
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.commit import read
+from duebell.engine.transactions.transaction import Tx
 from duebell.model.fields import require_zone
 from duebell.model.job import Job, Origin
 from duebell.model.schedule import Schedule
 from duebell.model.schedule_requests import BackfillRequest
-from duebell.model.time import Instant, format_time
 
 
 class Backfilled(NamedTuple):
@@ -34,7 +34,7 @@ def backfill(ctx: Context, id: str, request: BackfillRequest) -> list[Backfilled
     wanted = [time for time, run in zip(times, found, strict=True) if run is None]
     if not request.dry_run:
         _check_room(schedule, len(wanted))
-        step = runs.runs_per_write(schedule)
+        step = overlap.runs_per_write(schedule)
         for start in range(0, len(wanted), step):
             apply_one(ctx, partial(_create, id, wanted[start : start + step]))
     return [Backfilled(schedule.run_id(time), time, time not in wanted) for time in times]
@@ -64,15 +64,15 @@ def _past_times(ctx: Context, schedule: Schedule, request: BackfillRequest) -> l
 
 
 def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
-    schedule = runs.advance_line(tx, tx.require(Schedule, id))
+    schedule = overlap.advance_line(tx, tx.require(Schedule, id))
     _check_room(schedule, len(times))
     ids = [schedule.run_id(time) for time in times]
     for time, run_id, existing in zip(times, ids, tx.get_all(Job, ids), strict=True):
         if existing is None:
             # It is late by design, and may wait long for its turn, so it does not expire.
-            run = runs.draft_run(tx, schedule, run_id, time, tx.now)
+            run = overlap.draft_run(tx, schedule, run_id, time, tx.now)
             run = replace(run, start_by=None, origin=Origin(id, schedule.timezone, backfill=True))
-            schedule = runs.add_run(tx, schedule, run)
+            schedule = overlap.add_run(tx, schedule, run)
     file_schedule(tx, schedule)
 
 

@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from duebell.base.batches import try_each, with_accepted
+from duebell.base.errors import Conflict
+from duebell.base.time import SECOND, Instant
 from duebell.engine.context import Context
-from duebell.engine.filing import file_job
-from duebell.engine.ledger import Change
+from duebell.engine.jobs.build_spec import build_spec
+from duebell.engine.jobs.save import file_job
 from duebell.engine.payloads import Stash
-from duebell.engine.schedules import operate
-from duebell.engine.schedules.filing import file_schedule, load_timetable
+from duebell.engine.schedules import actions
 from duebell.engine.schedules.fire import account_fully
-from duebell.engine.schedules.report import cancel_orphan
-from duebell.engine.settle import apply, apply_one
-from duebell.engine.specs import build_spec
-from duebell.engine.tx import Tx
-from duebell.model import schedule_rules as rules
-from duebell.model.batches import try_each, with_accepted
-from duebell.model.errors import Conflict
+from duebell.engine.schedules.run_finished import cancel_orphan
+from duebell.engine.schedules.save import file_schedule, load_timetable
+from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.commit import Change
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import schedule_transitions
 from duebell.model.job import Hold, Job
+from duebell.model.job_spec import JobSpec
 from duebell.model.schedule import Definition, PausedBy, Schedule, ScheduleState
 from duebell.model.schedule_requests import NamedSchedule, SchedulePatch, ScheduleRequest
-from duebell.model.spec import JobSpec
-from duebell.model.time import SECOND, Instant
 
 
 class Defined(NamedTuple):
@@ -69,15 +69,15 @@ class Draft:
         if self.owner is None:
             if self.request.paused is None:
                 return schedule
-            return (operate.pause if self.request.paused else operate.resume)(tx, schedule)
+            return (actions.pause if self.request.paused else actions.resume)(tx, schedule)
         declared = schedule.definition.paused
         if declared == (before is not None and before.definition.paused):
             return schedule
         if declared and schedule.state is not ScheduleState.PAUSED:
-            return rules.pause(schedule, PausedBy.OWNER, f"Paused by {self.owner}.")
+            return schedule_transitions.pause(schedule, PausedBy.OWNER, f"Paused by {self.owner}.")
         # An owner lifts only its own pause.
         lifted = not declared and schedule.paused_by is PausedBy.OWNER
-        return operate.resume(tx, schedule) if lifted else schedule
+        return actions.resume(tx, schedule) if lifted else schedule
 
 
 def put_many(ctx: Context, requests: Sequence[NamedSchedule]) -> list[Defined | Exception]:
@@ -167,7 +167,7 @@ def _retime(schedule: Schedule, definition: Definition, now: Instant, restart: b
     )
     # Another machine's clock may have been ahead, and no time may be dealt with twice.
     dealt_with = max(now, schedule.catch_up_to, *(gap.last for gap in schedule.gaps))
-    return rules.move_cursor(schedule, times.next_after(dealt_with))
+    return schedule_transitions.move_cursor(schedule, times.next_after(dealt_with))
 
 
 def _cancel_waiting(id: str, tx: Tx) -> None:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from duebell.engine.schedules import runs
-from duebell.engine.schedules.filing import file_schedule, timetable_of
-from duebell.engine.tx import Tx
-from duebell.model import bounds
-from duebell.model import schedule_rules as rules
-from duebell.model.errors import Invalid
+from duebell.base import bounds
+from duebell.base.errors import Invalid
+from duebell.base.time import Instant
+from duebell.engine.schedules import overlap
+from duebell.engine.schedules.save import file_schedule, timetable_of
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import schedule_transitions
 from duebell.model.job import Job
 from duebell.model.record import Message
 from duebell.model.schedule import Gap, GapReason, Schedule, ScheduleState, run_id
-from duebell.model.time import Instant
 
 if TYPE_CHECKING:
     from duebell.timing.timetable import Timetable
@@ -40,11 +40,11 @@ def account(tx: Tx, schedule: Schedule) -> Schedule:
     try:
         times = timetable_of(schedule)
     except Invalid as error:
-        return schedule if paused else rules.mark_broken(schedule, error.detail)
+        return schedule if paused else schedule_transitions.mark_broken(schedule, error.detail)
     if paused:
         return pass_over(schedule, times, tx.now, GapReason.PAUSED)
     if schedule.cursor > schedule.catch_up_to:
-        schedule = rules.await_success(schedule, schedule.cursor)
+        schedule = schedule_transitions.await_success(schedule, schedule.cursor)
         schedule = _apply_misfire(schedule, times, tx.now)
         schedule = _apply_overlap(tx, schedule, times)
     return _create_runs(tx, schedule, times)
@@ -67,8 +67,8 @@ def pass_over(schedule: Schedule, times: Timetable, until: Instant, reason: GapR
     previous = schedule.gaps[-1].last if schedule.gaps else None
     follows = previous is not None and times.next_after(previous) == first
     gap = Gap(reason, first, last, 1 + times.count(first, until))
-    schedule = rules.add_gap(schedule, gap, previous if follows else None)
-    return rules.move_cursor(schedule, times.next_after(until))
+    schedule = schedule_transitions.add_gap(schedule, gap, previous if follows else None)
+    return schedule_transitions.move_cursor(schedule, times.next_after(until))
 
 
 def _apply_misfire(schedule: Schedule, times: Timetable, now: Instant) -> Schedule:
@@ -91,8 +91,8 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     if first is None or first > tx.now:
         return schedule
     tx.prefetch(map(Job.key_of, (schedule.run_id(first), *schedule.active)))
-    schedule = runs.advance_line(tx, schedule)
-    if policy == "allow" or not runs.is_busy(schedule):
+    schedule = overlap.advance_line(tx, schedule)
+    if policy == "allow" or not overlap.is_busy(schedule):
         return replace(schedule, catch_up_to=tx.now)
     if any(run and run.origin and run.origin.backfill for run in tx.get_all(Job, schedule.active)):
         # Making up for the past must neither cost today its run, nor be cancelled by it.
@@ -100,15 +100,17 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     if policy == "skip" or (policy == "buffer" and schedule.buffered is not None):
         return pass_over(schedule, times, tx.now, GapReason.OVERLAP)
     if policy == "replace":
-        schedule = runs.cancel_for_replacement(tx, schedule)
+        schedule = overlap.cancel_for_replacement(tx, schedule)
     # Only one run may wait, and the latest is of most use.
     [last] = times.latest(first - 1, tx.now, 1) or [first]
     schedule = pass_over(schedule, times, last - 1, GapReason.OVERLAP)
-    return replace(schedule, catch_up_to=tx.now, buffered=last if runs.is_busy(schedule) else None)
+    return replace(
+        schedule, catch_up_to=tx.now, buffered=last if overlap.is_busy(schedule) else None
+    )
 
 
 def _create_runs(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
-    left, most = rules.runs_left(schedule), runs.runs_per_write(schedule)
+    left, most = schedule_transitions.runs_left(schedule), overlap.runs_per_write(schedule)
     most = most if left is None else min(left, most)
     due: list[Instant] = []
     cursor = schedule.cursor
@@ -118,9 +120,13 @@ def _create_runs(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     ids = [schedule.run_id(time) for time in due]
     for time, id, existing in zip(due, ids, tx.get_all(Job, ids), strict=True):
         if existing is None:
-            run = runs.draft_run(tx, schedule, id, time, time + runs.jitter_for(schedule, time))
-            schedule = runs.add_run(tx, schedule, run)
-        schedule = rules.await_success(schedule, time)
+            run = overlap.draft_run(
+                tx, schedule, id, time, time + overlap.jitter_for(schedule, time)
+            )
+            schedule = overlap.add_run(tx, schedule, run)
+        schedule = schedule_transitions.await_success(schedule, time)
     if due and cursor is not None:
         schedule = replace(schedule, interval=cursor - due[-1])
-    return rules.move_cursor(replace(schedule, runs=schedule.runs + len(due)), cursor)
+    return schedule_transitions.move_cursor(
+        replace(schedule, runs=schedule.runs + len(due)), cursor
+    )

@@ -3,17 +3,17 @@
 from msgspec import Raw
 
 from duebell.backends.store import Entry, Index, Range
+from duebell.base.time import Instant
 from duebell.engine import payloads
 from duebell.engine.context import Context
-from duebell.engine.ledger import read
-from duebell.engine.listing import Page, list_records
-from duebell.engine.schedules.filing import load_timetable
-from duebell.engine.tx import Tx
+from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.schedules.save import load_timetable
+from duebell.engine.transactions.commit import read
+from duebell.engine.transactions.transaction import Tx
 from duebell.model.fields import require_zone
+from duebell.model.recurrence import Timing
 from duebell.model.schedule import ALL_SCHEDULES, Schedule
 from duebell.model.schedule_requests import PreviewRequest, ScheduleQuery
-from duebell.model.time import Instant
-from duebell.model.timing import Timing
 
 
 def get_schedule(ctx: Context, id: str) -> tuple[Schedule, Raw | None]:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from duebell.backends.store import Index, Range
-from duebell.engine import audit
-from duebell.engine.audit import Actor
+from duebell.base import bounds
+from duebell.base.errors import Invalid, NotFound
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
-from duebell.engine.ledger import read, rehearse, unwrap
-from duebell.engine.schedules.changes import changed_fields, record_definitions
 from duebell.engine.schedules.define import Defined, Draft, delete
-from duebell.engine.settle import apply
-from duebell.model import bounds
-from duebell.model.errors import Invalid, NotFound
+from duebell.engine.schedules.diff import changed_fields, record_definitions
+from duebell.engine.security import audit
+from duebell.engine.security.audit import Actor
+from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.commit import read, rehearse, unwrap
 from duebell.model.schedule import Schedule, owned_by
 from duebell.model.schedule_requests import SyncRequest
 from duebell.model.views import View

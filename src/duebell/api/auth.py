@@ -1,0 +1,57 @@
+"""Who may call the API."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from duebell.api.roles import ROLES
+from duebell.api.routing import Route
+from duebell.base.errors import Forbidden, Unauthorized
+from duebell.base.net import is_loopback
+from duebell.base.text import quoted
+from duebell.engine.context import Context
+from duebell.engine.security import api_keys
+from duebell.model.security.api_key import ApiKey, Role
+
+
+def authorize(
+    ctx: Context, route: Route | None, headers: Mapping[str, str], *, require_keys: bool
+) -> ApiKey | None:
+    """With no route, a key is still needed to learn that there is none."""
+    if not require_keys:
+        _require_local_caller(headers)
+    name = route and f"{route.method} {route.path}"
+    if name is not None and name not in ROLES:
+        raise Forbidden(f"path: no role may call {name}")
+    needed = Role.VIEWER if name is None else ROLES[name]
+    if needed is None or not require_keys:
+        return None
+    key = _require_key(ctx, headers)
+    if not key.role.covers(needed):
+        raise Forbidden(
+            f"Authorization: {name} needs the role {needed}, and this key is {key.role}"
+        )
+    return key
+
+
+def _require_key(ctx: Context, headers: Mapping[str, str]) -> ApiKey:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthorized('Authorization: send "Bearer KEY"; `duebell keys create` makes a key')
+    return api_keys.authenticate(ctx, secret.strip())
+
+
+def _require_local_caller(headers: Mapping[str, str]) -> None:
+    """With no keys, these two checks are all that keeps out a web page in the user's browser."""
+    host = headers.get("host", "")
+    try:
+        name = urlsplit(f"//{host}").hostname
+    except ValueError:
+        name = None
+    # A page can point its own domain at 127.0.0.1, but it cannot choose the Host header.
+    if not name or "@" in host or not is_loopback(name):
+        raise Forbidden(
+            f"Host: {quoted(host)} is not this machine; behind a proxy, serve with --require-keys"
+        )
+    origin = headers.get("origin")
+    if origin is not None and origin != f"http://{host}":
+        raise Forbidden(f"Origin: pages from {quoted(origin)} may not call this server")

@@ -1,0 +1,59 @@
+"""The web console's files. They hold no data: the page calls the API as any client does."""
+
+from functools import cache
+from hashlib import blake2b
+from importlib import resources
+from pathlib import PurePath
+
+from aws_lambda_powertools.event_handler import Response
+
+from duebell.api.routing import Call, Reply, Routes
+from duebell.base.errors import NotFound
+from duebell.base.text import quoted
+
+routes = Routes()
+
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+
+
+@routes.add("GET", "/", {})
+def get_console(call: Call) -> Reply:
+    return get_console_file(call, "index.html")
+
+
+@routes.add("GET", "/console/<file>", {})
+def get_console_file(call: Call, file: str) -> Reply:
+    # A name is only ever looked up in the listing, so it cannot lead out of the directory.
+    text = _files().get(file)
+    if text is None:
+        raise NotFound(f"path: the console has no file {quoted(file)}")
+    tag = f'"{blake2b(text.encode(), digest_size=8).hexdigest()}"'
+    headers = {
+        "Content-Security-Policy": _POLICY,
+        # Checked at each load, so that a deploy never leaves old modules beside new ones.
+        "Cache-Control": "no-cache",
+        "ETag": tag,
+    }
+    kind = f"{_TYPES[PurePath(file).suffix]}; charset=utf-8"
+    if call.headers.get("if-none-match") == tag:
+        return Response(304, kind, "", headers)
+    return Response(200, kind, text, headers)
+
+
+@cache
+def _files() -> dict[str, str]:
+    return {
+        file.name: file.read_text(encoding="utf-8")
+        for file in resources.files("duebell.api").joinpath("static").iterdir()
+        if PurePath(file.name).suffix in _TYPES
+    }

@@ -1,0 +1,1 @@
+"""The store on DynamoDB, and queues on SQS."""

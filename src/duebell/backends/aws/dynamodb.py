@@ -1,0 +1,203 @@
+"""The store in one DynamoDB table. It never scans."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+import time
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from botocore.exceptions import ClientError
+
+from duebell.backends.aws.clients import AWS_ERRORS, chunks, in_parallel
+from duebell.backends.aws.dynamodb_items import (
+    INDEXES,
+    IndexLayout,
+    Item,
+    read_sort_key,
+    sort_key,
+    to_item,
+    to_row,
+)
+from duebell.backends.store import Delete, Entry, Index, Put, Range, Result, Row, Write
+from duebell.base.errors import Unavailable
+from duebell.model.record import FORMAT
+
+if TYPE_CHECKING:
+    from types_boto3_dynamodb import DynamoDBClient
+
+log = logging.getLogger("duebell")
+
+_KEYS_PER_READ = 100
+_FRUITLESS_READS = 5
+_SHARDS_KEY = "table#shards"
+_LAST_CHARACTER = "\U0010ffff"
+_CONFLICTS = {
+    "ConditionalCheckFailedException",
+    "TransactionConflictException",
+    "ConditionalCheckFailed",
+    "TransactionConflict",
+}
+
+
+class DynamoStore:
+    def __init__(self, client: DynamoDBClient, table: str, shards: int) -> None:
+        self._client = client
+        self._table = table
+        self._write_shards = shards
+        self._shards_recorded = False
+
+    def get_many(self, keys: Collection[str]) -> dict[str, Row]:
+        batches = in_parallel(self._get_batch, list(chunks(sorted(set(keys)), _KEYS_PER_READ)))
+        return {row.key: row for batch in batches for row in map(to_row, batch)}
+
+    def write(self, groups: Sequence[Sequence[Write]]) -> list[Result]:
+        try:
+            self._record_shards()
+        except Unavailable as error:
+            log.warning("A write failed: %s", error)
+            return [Result.UNAVAILABLE] * len(groups)
+        return in_parallel(self._write_group, groups)
+
+    def page(
+        self,
+        index: Index,
+        ranges: Sequence[Range],
+        *,
+        limit: int,
+        after: Entry | None = None,
+        descending: bool = False,
+        shard: int | None = None,
+    ) -> list[Entry]:
+        layout = INDEXES[index]
+        shards = [shard] if shard is not None else range(self.shards() if layout.sharded else 1)
+        parts = [
+            part._replace(partition=f"{part.partition}#{n}") for part in ranges for n in shards
+        ]
+        pages = in_parallel(lambda part: self._query(layout, part, limit, after, descending), parts)
+        return list(islice(heapq.merge(*pages, reverse=descending), limit))
+
+    def shards(self) -> int:
+        """The most that any writer has ever used, so that lowering the setting strands no row."""
+        return max(self._write_shards, self._recorded_shards() or 0)
+
+    def _recorded_shards(self) -> int | None:
+        row = self.get_many([_SHARDS_KEY]).get(_SHARDS_KEY)
+        return row.version if row else None
+
+    def _record_shards(self) -> None:
+        while not self._shards_recorded:
+            recorded = self._recorded_shards()
+            if recorded and recorded >= self._write_shards:
+                self._shards_recorded = True
+                return
+            # The count only rises, so it can be its row's version.
+            row = Row(_SHARDS_KEY, self._write_shards, FORMAT, "{}")
+            if self._write_group([Put(row, recorded)]) is Result.UNAVAILABLE:
+                raise Unavailable("the table is unavailable")
+
+    def _get_batch(self, keys: Sequence[str]) -> list[Item]:
+        items: list[Item] = []
+        wanted: Any = {
+            self._table: {"Keys": [{"pk": {"S": key}} for key in keys], "ConsistentRead": True}
+        }
+        fruitless = 0
+        while fruitless < _FRUITLESS_READS:
+            try:
+                answer = self._client.batch_get_item(RequestItems=wanted)
+            except AWS_ERRORS as error:
+                raise _unavailable(error) from error
+            items += answer["Responses"].get(self._table, [])
+            asked = len(wanted[self._table]["Keys"])
+            if not (wanted := answer.get("UnprocessedKeys")):
+                return items
+            # Learning that a key is absent is progress too.
+            if len(wanted[self._table]["Keys"]) >= asked:
+                time.sleep(0.01 * 2**fruitless)
+                fruitless += 1
+        raise Unavailable("the table is unavailable: reads are being throttled")
+
+    def _write_group(self, group: Sequence[Write]) -> Result:
+        actions: list[Any] = [self._action(write) for write in group]
+        try:
+            # A transaction costs twice as much, so one write goes alone.
+            match actions:
+                case [{"Put": put}]:
+                    self._client.put_item(**put)
+                case [{"Delete": delete}]:
+                    self._client.delete_item(**delete)
+                case _:
+                    self._client.transact_write_items(TransactItems=actions)
+        except AWS_ERRORS as error:
+            if isinstance(error, ClientError) and _is_conflict(error):
+                return Result.CONFLICT
+            log.warning("A write failed: %s", error)
+            return Result.UNAVAILABLE
+        return Result.WRITTEN
+
+    def _action(self, write: Write) -> dict[str, Item]:
+        action: Item = {"TableName": self._table}
+        if write.expect is None:
+            action["ConditionExpression"] = "attribute_not_exists(pk)"
+        else:
+            action["ConditionExpression"] = "version = :expected"
+            action["ExpressionAttributeValues"] = {":expected": {"N": str(write.expect)}}
+        if isinstance(write, Put):
+            return {"Put": action | {"Item": to_item(write.row, self._write_shards)}}
+        name = "Delete" if isinstance(write, Delete) else "ConditionCheck"
+        return {name: action | {"Key": {"pk": {"S": write.key}}}}
+
+    def _query(
+        self, index: IndexLayout, part: Range, limit: int, after: Entry | None, descending: bool
+    ) -> list[Entry]:
+        low, high = Entry(part.since, ""), Entry(part.until, _LAST_CHARACTER)
+        if after:
+            low, high = (low, min(high, after)) if descending else (max(low, after), high)
+        if low > high:
+            return []
+        query: Item = {
+            "TableName": self._table,
+            "IndexName": index.name,
+            "KeyConditionExpression": "#partition = :partition AND #at BETWEEN :low AND :high",
+            "ExpressionAttributeNames": {
+                "#partition": index.attribute,
+                "#at": index.sort_attribute,
+            },
+            "ExpressionAttributeValues": {
+                ":partition": {"S": part.partition},
+                ":low": {"S": sort_key(low)},
+                ":high": {"S": sort_key(high)},
+            },
+            # It holds the key too, and botocore takes time over each attribute.
+            "ProjectionExpression": "#at",
+            "ScanIndexForward": not descending,
+        }
+        entries: list[Entry] = []
+        while len(entries) < limit:
+            try:
+                # BETWEEN includes the cursor's own entry, hence one more.
+                answer = self._client.query(**query, Limit=limit - len(entries) + 1)
+            except AWS_ERRORS as error:
+                raise _unavailable(error) from error
+            found = (read_sort_key(item[index.sort_attribute]["S"]) for item in answer["Items"])
+            entries += (entry for entry in found if entry != after)
+            # An empty page is not the end; only a missing key is.
+            if "LastEvaluatedKey" not in answer:
+                break
+            query["ExclusiveStartKey"] = answer["LastEvaluatedKey"]
+        return entries
+
+
+def _is_conflict(error: ClientError) -> bool:
+    answer: Any = error.response
+    reasons = [answer.get("Error", {}), *answer.get("CancellationReasons", [])]
+    return any(reason.get("Code") in _CONFLICTS for reason in reasons)
+
+
+def _unavailable(error: Exception) -> Unavailable:
+    log.warning("A read failed: %s", error)
+    # AWS's own message names accounts and roles, which callers of the API need not see.
+    code = error.response["Error"].get("Code") if isinstance(error, ClientError) else "no answer"
+    return Unavailable(f"the table is unavailable ({code})")

@@ -1,0 +1,75 @@
+"""The table's layout: how a row becomes an item, and which indexes hold it."""
+
+from typing import Any, NamedTuple, TypeAlias
+from zlib import crc32
+
+from duebell.backends.store import Entry, Index, Row
+from duebell.base.time import SECOND
+from duebell.model.record import Place, Places
+
+Item: TypeAlias = dict[str, Any]
+
+
+class IndexLayout(NamedTuple):
+    name: str
+    attribute: str
+    sharded: bool
+    """A partition takes 1,000 writes a second, so busy ones are split."""
+
+    @property
+    def sort_attribute(self) -> str:
+        return f"{self.attribute}_at"
+
+
+INDEXES = {
+    Index.LANE: IndexLayout("by_lane", "lane", sharded=True),
+    Index.GROUP: IndexLayout("by_group", "grp", sharded=True),
+    Index.OWNER: IndexLayout("by_owner", "owner", sharded=False),
+    Index.LINE: IndexLayout("by_line", "line", sharded=False),
+}
+
+
+def sort_key(entry: Entry) -> str:
+    """DynamoDB orders equal sort keys as it likes, and a cursor across shards needs one order."""
+    return f"{entry.at:017d}#{entry.key}"
+
+
+def read_sort_key(text: str) -> Entry:
+    at, _, key = text.partition("#")
+    return Entry(int(at), key)
+
+
+def to_item(row: Row, shards: int) -> Item:
+    item: Item = {
+        "pk": {"S": row.key},
+        "version": {"N": str(row.version)},
+        "format": {"N": str(row.format)},
+        "body": {"S": row.body},
+    }
+    if row.kept_until is not None:
+        item["expires"] = {"N": str(-(-row.kept_until // SECOND))}
+    for index, place in zip(INDEXES.values(), row.places, strict=True):
+        if place:
+            shard = crc32(row.key.encode()) % shards if index.sharded else 0
+            item[index.attribute] = {"S": f"{place[0]}#{shard}"}
+            item[index.sort_attribute] = {"S": sort_key(Entry(place[1], row.key))}
+    return item
+
+
+def to_row(item: Item) -> Row:
+    """Takes items that were edited by hand too: the codec says what is wrong with them."""
+    return Row(
+        key=item["pk"]["S"],
+        version=int(item.get("version", {}).get("N", 0)),
+        format=int(item.get("format", {}).get("N", 0)),
+        body=item.get("body", {}).get("S", ""),
+        places=Places(*(_read_place(item, index) for index in INDEXES.values())),
+        kept_until=int(item["expires"]["N"]) * SECOND if "N" in item.get("expires", {}) else None,
+    )
+
+
+def _read_place(item: Item, index: IndexLayout) -> Place | None:
+    if index.attribute not in item or index.sort_attribute not in item:
+        return None
+    partition = item[index.attribute]["S"].rpartition("#")[0]
+    return partition, read_sort_key(item[index.sort_attribute]["S"]).at

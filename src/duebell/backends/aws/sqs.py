@@ -1,0 +1,82 @@
+"""Queues on SQS."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from duebell.backends.aws.clients import AWS_ERRORS, chunks, in_parallel
+from duebell.backends.codec import encode_message
+from duebell.base.errors import Unavailable
+from duebell.base.time import SECOND, Instant
+from duebell.model.record import Message
+
+if TYPE_CHECKING:
+    from types_boto3_sqs import SQSClient
+
+log = logging.getLogger("duebell")
+
+BATCH_SIZE = 10
+_LONGEST_DELAY = 900
+# Time for a slow poll or a cold start. Lambda bills for whatever is left of it.
+_HEAD_START = SECOND * 8 // 10
+_SENDS = 3
+# Valid in JSON but refused by SQS. They can only occur in strings, where an escape means the same.
+_ESCAPES = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
+
+
+class SqsQueue:
+    def __init__(self, client: SQSClient, urls: Mapping[str, str]) -> None:
+        self._client = client
+        self._urls = urls
+
+    def publish(self, messages: Sequence[Message], now: Instant) -> list[Message]:
+        by_queue = defaultdict(list)
+        for message in messages:
+            by_queue[message.queue].append(message)
+        batches = [batch for same in by_queue.values() for batch in chunks(same, BATCH_SIZE)]
+        left = in_parallel(lambda batch: self._publish_batch(batch, now), batches)
+        return [message for batch in left for message in batch]
+
+    def send(self, queue: str, json: str) -> None:
+        if queue not in self._urls:
+            raise Unavailable(f"queue {queue} is no longer part of this deployment")
+        try:
+            body = json.translate(_ESCAPES)
+            self._client.send_message(QueueUrl=self._urls[queue], MessageBody=body)
+        except AWS_ERRORS as error:
+            raise Unavailable(f"SQS did not take the message: {error}") from error
+
+    def _publish_batch(self, batch: Sequence[Message], now: Instant) -> Sequence[Message]:
+        url = self._urls.get(batch[0].queue)
+        if url is None:
+            log.warning("Queue %s is no longer part of this deployment", batch[0].queue)
+            return batch
+        for _ in range(_SENDS):
+            try:
+                answer = self._client.send_message_batch(
+                    QueueUrl=url,
+                    Entries=[
+                        {
+                            "Id": str(i),
+                            "MessageBody": encode_message(m),
+                            "DelaySeconds": delay_seconds(m, now),
+                        }
+                        for i, m in enumerate(batch)
+                    ],
+                )
+            except AWS_ERRORS as error:
+                log.warning("Publishing failed: %s", error)
+                break
+            # A successful call can still have failed entries, and botocore does not resend those.
+            batch = [batch[int(entry["Id"])] for entry in answer.get("Failed", [])]
+            if not batch:
+                break
+        return batch
+
+
+def delay_seconds(message: Message, now: Instant) -> int:
+    # SQS delays are whole seconds. Round down and let the consumer wait out the rest.
+    return min(max((message.due - _HEAD_START - now) // SECOND, 0), _LONGEST_DELAY)

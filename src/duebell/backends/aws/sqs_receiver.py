@@ -1,0 +1,69 @@
+"""Long-poll one SQS queue, as a worker does."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from duebell.backends.aws.clients import AWS_ERRORS, chunks
+from duebell.backends.aws.sqs import BATCH_SIZE
+from duebell.backends.codec import decode_message
+from duebell.base.errors import Unavailable
+from duebell.base.time import SECOND, Instant, to_instant
+from duebell.model.record import Message
+
+if TYPE_CHECKING:
+    from types_boto3_sqs import SQSClient
+
+log = logging.getLogger("duebell")
+
+# A worker that stops has to wait out its polls, or the messages that they catch stay hidden.
+POLL_SECONDS = 4
+
+
+class Delivery(NamedTuple):
+    message: Message
+    receipt: str
+
+
+class SqsReceiver:
+    def __init__(self, client: SQSClient, queue: str, url: str) -> None:
+        self._client = client
+        self.queue = queue
+        self._url = url
+        self.server_time: Instant | None = None
+        """By AWS's clock, when the last poll was answered; good to half a second."""
+
+    def receive(self, most: int) -> list[Delivery]:
+        """A message that cannot be read is left for the queue's redrive policy."""
+        try:
+            answer = self._client.receive_message(
+                QueueUrl=self._url,
+                MaxNumberOfMessages=min(most, BATCH_SIZE),
+                WaitTimeSeconds=POLL_SECONDS,
+            )
+        except AWS_ERRORS as error:
+            raise Unavailable(f"queue {self.queue} cannot be read: {error}") from error
+        if date := answer["ResponseMetadata"]["HTTPHeaders"].get("date"):
+            self.server_time = to_instant(parsedate_to_datetime(date)) + SECOND // 2
+        deliveries = []
+        for received in answer.get("Messages", []):
+            try:
+                message = decode_message(received["Body"], self.queue)
+                deliveries.append(Delivery(message, received["ReceiptHandle"]))
+            except Unavailable as error:
+                log.error("Message %s cannot be read: %s", received["MessageId"], error)
+        return deliveries
+
+    def delete(self, receipts: Sequence[str]) -> None:
+        """A message that is not deleted comes again, and is then dropped as stale."""
+        for batch in chunks(receipts, BATCH_SIZE):
+            try:
+                self._client.delete_message_batch(
+                    QueueUrl=self._url,
+                    Entries=[{"Id": str(n), "ReceiptHandle": r} for n, r in enumerate(batch)],
+                )
+            except AWS_ERRORS as error:
+                log.warning("Messages were not deleted: %s", error)

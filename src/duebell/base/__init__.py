@@ -1,0 +1,1 @@
+"""Errors, time, text and limits: what every layer uses. No I/O."""

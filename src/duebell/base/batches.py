@@ -1,0 +1,27 @@
+"""Batches in which each item succeeds or fails on its own, and keeps its place."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from duebell.base.errors import DuebellError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def try_each(step: Callable[[T], U], items: Iterable[T]) -> list[U | DuebellError]:
+    results: list[U | DuebellError] = []
+    for item in items:
+        try:
+            results.append(step(item))
+        except DuebellError as refusal:
+            results.append(refusal)
+    return results
+
+
+def with_accepted(
+    step: Callable[[list[T]], Iterable[U]], items: Sequence[T | DuebellError]
+) -> list[U | DuebellError]:
+    """Give `step` all the items that were not refused, and put its results in their places."""
+    results = iter(step([item for item in items if not isinstance(item, DuebellError)]))
+    return [item if isinstance(item, DuebellError) else next(results) for item in items]

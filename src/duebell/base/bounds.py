@@ -1,0 +1,43 @@
+"""Every stated limit. Together they keep a row well inside DynamoDB's 400 KB."""
+
+from duebell.base.time import DAY, HOUR
+
+KIB = 1024
+
+# Lambda takes 6 MB, and API Gateway may grow a body by a third with base64.
+BODY_BYTES = 4 * KIB * KIB
+PAYLOAD_BYTES = 256 * KIB
+NESTING = 64
+BATCH_SIZE = 500
+NAME_LENGTH = 200
+
+PAGE_SIZE = 1000
+PAGE_BYTES = 2 * KIB * KIB
+ROWS_READ_PER_LIST = 2000
+
+RESULT_BYTES = 32 * KIB
+ERROR_BYTES = 2 * KIB
+TRACEBACK_BYTES = 4 * KIB
+ATTEMPTS_KEPT = 20
+
+CATCH_UP = 500
+"""Runs from one outage, or from one backfill."""
+RUNS_IN_LINE = 1000
+RUNS_KEPT = 20
+GAPS_KEPT = 10
+CALENDAR_DATES = 1000
+
+CHAIN_JOBS = 40
+"""With a blob each, they still fit in one transaction of 100 writes."""
+CHAIN_DEPTH = 10
+CHAIN_PAYLOAD_BYTES = KIB * KIB
+SPEC_BYTES = 96 * KIB
+"""A job's terms with those of its chain, large payloads aside."""
+
+CONCURRENCY = 500
+RATE = 1_000_000
+
+ATTEMPTS = 1000
+SNOOZES = 1000
+TIMEOUT = 7 * DAY
+UNKNOWN_TASK_WAIT = HOUR

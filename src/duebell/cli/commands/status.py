@@ -1,0 +1,96 @@
+"""`duebell status`, `duebell workers` and `duebell audit`."""
+
+from itertools import takewhile
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from duebell.cli.connect import connect
+from duebell.cli.output.tables import DEFAULT_LIMIT, Limit, show_fields, show_list
+from duebell.cli.output.text import UNHEALTHY, AsJson, counted, say, show_json
+from duebell.cli.output.times import Timezone, read_time, relative
+
+if TYPE_CHECKING:
+    from duebell.model.operations_answers import Status
+
+
+def status(as_json: AsJson = False) -> None:
+    """Say what is wrong, if anything. Exits with 3 if something is."""
+    with connect() as client:
+        found = client.status()
+    (show_json if as_json else _show_status)(found)
+    if not found.ok:
+        raise typer.Exit(UNHEALTHY)
+
+
+def _show_status(found: "Status") -> None:
+    verdict = "is healthy." if found.ok else f"has {counted(len(found.problems), 'problem')}:"
+    say(f"{found.name} {verdict}")
+    for problem in found.problems:
+        say(f"  - {problem.message}")
+    say()
+    counts = [
+        f"{count:,}{'+' if count >= found.counts_limit else ''} {lane}"
+        for lane, count in found.counts.items()
+    ]
+    queues = [f"{queue.name}{' (paused)' if queue.paused else ''}" for queue in found.queues]
+    show_fields(
+        {
+            "Jobs": ", ".join(counts),
+            "Queues": ", ".join(queues),
+            "Workers": f"{found.live_workers} alive",
+            "Last sweep": relative(found.swept_at, found.now) or "never",
+            "Version": found.version,
+            "Caller": f"{found.caller.name} ({found.caller.role})",
+        }
+    )
+
+
+def workers(limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+    """List the workers seen in the last six hours."""
+    with connect() as client:
+        show_list(
+            client.workers.list(),
+            {
+                "WORKER": lambda worker: worker.name,
+                "STATE": lambda worker: "alive" if worker.alive else "gone",
+                "BUSY": lambda worker: f"{worker.running}/{worker.concurrency}",
+                "SEEN": lambda worker: relative(worker.last_seen),
+                "CLOCK": lambda w: None if w.clock_offset is None else f"{w.clock_offset:+.1f}s",
+                "QUEUES": lambda worker: ", ".join(worker.queues),
+            },
+            "No workers were seen in the last six hours.",
+            as_json,
+            limit,
+        )
+
+
+def audit(
+    action: Annotated[
+        str | None, typer.Option(metavar="TEXT", help='Its start, such as "schedule.".')
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="ID", help="A job, schedule, queue or key.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help='"2h" or ISO 8601.')] = None,
+    timezone: Timezone = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+) -> None:
+    """List who changed what, newest first."""
+    start = read_time("--since", since, timezone)
+    with connect() as client:
+        entries = client.audit.list(action=action, target=target)
+        show_list(
+            takewhile(lambda entry: start is None or entry.at >= start, entries),
+            {
+                "AT": lambda entry: entry.at,
+                "WHO": lambda entry: entry.actor,
+                "ACTION": lambda entry: entry.action,
+                "TARGET": lambda entry: entry.target,
+                "DETAIL": lambda entry: entry.detail,
+            },
+            "No changes match.",
+            as_json,
+            limit,
+        )

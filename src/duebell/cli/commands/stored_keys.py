@@ -1,0 +1,63 @@
+"""Keys, straight from the store: the way to the first key, and back in when all are lost."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from duebell.base.errors import Invalid
+from duebell.cli.output.text import remark
+from duebell.engine.context import Context
+from duebell.engine.security import api_keys
+from duebell.model.operations_answers import KeyInfo, NewKey
+from duebell.model.operations_requests import KeyRequest
+from duebell.model.operations_views import key_view
+from duebell.model.requests import PageQuery
+from duebell.model.security.api_key import ApiKey
+
+
+class StoredKeys:
+    """Has the methods of the client's `keys`."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def create(self, name: str, *, role: str, expires_in: str | None) -> NewKey:
+        asked = KeyRequest.parse({"name": name, "role": role, "expires_in": expires_in})
+        secret = api_keys.new_secret()
+        key = api_keys.register(self._ctx, secret, asked.name, asked.role, asked.expires_in)
+        return NewKey(**dict(self._describe(key)), key=secret)
+
+    def list(self) -> Iterator[KeyInfo]:
+        query = PageQuery()
+        while True:
+            page = api_keys.list_keys(self._ctx, query)
+            yield from map(self._describe, page.items)
+            if page.cursor is None:
+                return
+            query = PageQuery(cursor=page.cursor)
+
+    def revoke(self, id: str) -> KeyInfo:
+        return self._describe(api_keys.revoke(self._ctx, id))
+
+    def _describe(self, key: ApiKey) -> KeyInfo:
+        return KeyInfo.model_validate(key_view(key, self._ctx.clock.now()))
+
+
+@contextmanager
+def in_file(db: Path) -> Iterator[StoredKeys]:
+    from duebell.runtime.server.local import open_context
+
+    # Opening would make a new database, and a key that no server knows.
+    if not db.is_file() or not db.stat().st_size:
+        raise Invalid(f"--db: there is no database at {db}; `duebell serve --db FILE` makes one")
+    remark(f"Deployment: {db.resolve()}")
+    with open_context(db) as ctx:
+        yield StoredKeys(ctx)
+
+
+def in_stack(stack: str, scheduler: str | None) -> tuple[str, StoredKeys]:
+    from duebell.runtime.aws.stack_outputs import find_deployment
+
+    url, ctx = find_deployment(stack, scheduler)
+    remark(f"Deployment: {url} (stack {stack})")
+    return url, StoredKeys(ctx)

@@ -1,0 +1,92 @@
+"""`duebell worker`."""
+
+import logging
+import signal
+import threading
+import zoneinfo
+from contextlib import nullcontext, suppress
+from typing import Annotated
+
+import typer
+
+from duebell.base import bounds
+from duebell.base.errors import Invalid
+from duebell.base.time import SECOND
+from duebell.cli.output.text import log_to_terminal
+from duebell.runtime.aws.settings import Settings
+from duebell.runtime.load_app import default_name, load_app
+
+
+def worker(
+    app: Annotated[str, typer.Argument(metavar="MODULE:APP", help="Your handlers.")],
+    queue: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Repeat it, most urgent first. Default: DUEBELL_QUEUE."),
+    ] = None,
+    stack: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Read the settings from this stack.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which one, if the stack has several.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Jobs at once.")] = 8,
+    timeout: Annotated[
+        int,
+        typer.Option(
+            min=1, max=bounds.TIMEOUT // SECOND, help="Seconds for a task that sets none."
+        ),
+    ] = 3600,
+    grace: Annotated[int, typer.Option(min=0, help="Seconds for jobs to end on SIGTERM.")] = 3600,
+    name: Annotated[str | None, typer.Option(help="Default: host name and process id.")] = None,
+    sync: Annotated[bool, typer.Option("--sync", help="First store the app's schedules.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Write JSON logs and CloudWatch metrics to stdout.")
+    ] = False,
+) -> None:
+    """Run jobs from a deployment's queues, for as long as they take.
+
+    It needs AWS credentials, and either --stack or the variables that `add_worker_queue` gives.
+    """
+    from duebell.backends.aws.clients import AWS_ERRORS
+    from duebell.runtime.aws.connect import connect, log_as_json
+    from duebell.runtime.aws.stack_outputs import find_worker_settings
+    from duebell.runtime.aws.worker import WorkerOptions, choose_queues, run_worker
+    from duebell.runtime.sync_schedules import sync_declared
+    from duebell.runtime.telemetry.cloudwatch import Metrics
+
+    settings = find_worker_settings(stack, scheduler) if stack else Settings.from_environment()
+    queues = choose_queues(settings, queue or [])
+    # Time zones come from tzdata alone, as in the deployment's functions.
+    zoneinfo.reset_tzpath([])
+    tasks = load_app(app)
+    metrics = Metrics(settings.name) if as_json else None
+    if as_json:
+        log_as_json(settings.name, quiet)
+    else:
+        log_to_terminal(quiet)
+    try:
+        ctx = connect(settings, metrics)
+    except AWS_ERRORS as error:
+        raise Invalid(f"AWS: {error}") from None
+    if sync:
+        # The queue tells it from a deployed app of the same name, whose schedules it would delete.
+        owner = tasks.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
+        sync_declared(ctx, owner, tasks.schedules)
+    options = WorkerOptions(
+        queues=queues,
+        concurrency=concurrency,
+        timeout=timeout * SECOND,
+        grace=grace * SECOND,
+        name=name,
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    flushing = metrics.flushed_regularly() if metrics else nullcontext()
+    with suppress(KeyboardInterrupt), flushing, run_worker(ctx, settings, tasks, options):
+        names = ", ".join(queues)
+        greeting = f"Working for {settings.name} on {names}, {concurrency} at once"
+        if as_json:
+            logging.getLogger("duebell").info(greeting)
+        else:
+            print(greeting, flush=True)
+        threading.Event().wait()

@@ -1,0 +1,49 @@
+"""The scheduler that a command addresses."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from duebell.base.errors import Invalid, Unauthorized
+from duebell.base.text import printable
+from duebell.cli.output.text import remark
+
+if TYPE_CHECKING:
+    from duebell.sdk.client.client import Client
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")]
+Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever looks next.")]
+
+
+@contextmanager
+def connect() -> Iterator["Client"]:
+    from duebell.sdk.client.client import Client
+
+    # The HTTP library would refuse such a key by quoting it.
+    if not re.fullmatch(r"[ -~]*", os.environ.get("DUEBELL_API_KEY", "").strip()):
+        raise Invalid("DUEBELL_API_KEY: has a character that no key has; copy it again")
+    # One payload with a very long integer would make a whole list unreadable.
+    sys.set_int_max_str_digits(0)
+    with Client() as client:
+        remark(f"Deployment: {client.url}")
+        try:
+            yield client
+        except Unauthorized as error:
+            cause = error.detail.removeprefix("Authorization: ")
+            if not os.environ.get("DUEBELL_API_KEY"):
+                cause = "is not set, and this scheduler needs a key; see `duebell keys create`"
+            raise Unauthorized(f"DUEBELL_API_KEY: {cause}") from None
+
+
+def confirm(action: str) -> None:
+    if not sys.stdin.isatty():
+        raise Invalid(f"--yes: is needed to {action}, as there is no terminal to ask")
+    print(printable(f"Really {action}? [y/N] "), end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Invalid("not confirmed, so nothing was changed")

@@ -1,0 +1,140 @@
+"""`duebell jobs cancel` and `duebell jobs retry`, which take the same options."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from duebell.base.errors import Conflict, DuebellError, Invalid, NotFound, Unavailable
+from duebell.cli.connect import DryRun, Yes, confirm, connect
+from duebell.cli.jobs import filters as by
+from duebell.cli.jobs.options import given
+from duebell.cli.output.text import FAILED, AsJson, counted, remark, say, show_error, show_json
+from duebell.cli.output.times import Timezone, read_time
+from duebell.model.job import FINISHED, State
+from duebell.model.views import problem_view
+
+if TYPE_CHECKING:
+    from duebell.model.answers import JobInfo
+    from duebell.sdk.client.client import Client
+
+_IDS_SHOWN = 20
+
+
+def change(
+    ctx: typer.Context,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Or else filters.")] = None,
+    task: by.Task = None,
+    queue: by.Queue = None,
+    group: by.Group = None,
+    schedule: by.Schedule = None,
+    reason: by.Why = None,
+    error: by.Error = None,
+    error_group: by.ErrorGroup = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every job, with no filter.", rich_help_panel="Filters")
+    ] = False,
+    timezone: Timezone = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    cancel = ctx.info_name == "cancel"
+    where = given(
+        task=task,
+        queue=queue,
+        group=group,
+        schedule_id=schedule,
+        reason=reason,
+        error=error,
+        error_group=error_group,
+        since=read_time("--since", since, timezone),
+        until=read_time("--until", until, timezone),
+        all=everything or None,
+    )
+    if bool(ids) == bool(where):
+        cause = "not both" if ids else "or --all"
+        raise Invalid(f"ID: give ids, or filters such as --task and --since, {cause}")
+    with connect() as client:
+        if ids:
+            failed = _change_each(client, ids, cancel, dry_run, as_json)
+        else:
+            failed = _change_matching(client, where, cancel, dry_run, yes, as_json)
+    if failed:
+        raise typer.Exit(FAILED)
+
+
+def _change_each(
+    client: "Client", ids: list[str], cancel: bool, dry_run: bool, as_json: bool
+) -> bool:
+    act = client.jobs.cancel if cancel else client.jobs.retry
+    done, failures = [], []
+    stopper: DuebellError | None = None
+    for id in dict.fromkeys(ids):
+        try:
+            if stopper:
+                raise stopper
+            job = _check(client.jobs.get(id), cancel) if dry_run else act(id)
+        except DuebellError as error:
+            failures.append({"id": id, "error": problem_view(error)})
+            show_error(f"{id}: {error.detail.removeprefix('id: ')}")
+            # A bad key or a silent server would fail the rest too, only slowly.
+            if not isinstance(error, NotFound | Conflict | Invalid):
+                stopper = error
+            continue
+        done.append(job)
+        if not as_json:
+            say(f"{id}  {_outcome(job, cancel, dry_run)}")
+    if as_json:
+        show_json({"dry_run": dry_run, "items": done, "failures": failures})
+    return bool(failures)
+
+
+def _check(job: "JobInfo", cancel: bool) -> "JobInfo":
+    if cancel and job.state in FINISHED - {State.CANCELLED}:
+        raise Conflict(f"id: the job is {job.state}, so it is too late to cancel")
+    if not cancel and job.state is not State.DEAD:
+        raise Conflict(f"id: the job is {job.state}; only a dead job can be replayed")
+    return job
+
+
+def _outcome(job: "JobInfo", cancel: bool, dry_run: bool) -> str:
+    done = "cancelled" if cancel else "replayed"
+    if dry_run:
+        return f"{job.state}; would be {done}"
+    if cancel and job.state is State.RUNNING:
+        return "is running; this attempt goes on, and nothing will follow it"
+    return done
+
+
+def _change_matching(
+    client: "Client", where: dict[str, Any], cancel: bool, dry_run: bool, yes: bool, as_json: bool
+) -> bool:
+    act = client.jobs.cancel_matching if cancel else client.jobs.retry_matching
+    verb, done = ("cancel", "Cancelled") if cancel else ("replay", "Replayed")
+    noun = "unfinished job" if cancel else "dead job"
+    result = act(**where, dry_run=True) if dry_run or not yes else None
+    if result and result.matched and not dry_run:
+        confirm(f"{verb} {counted(result.matched, noun)} at {client.url}")
+    if result is None or (result.matched and not dry_run):
+        try:
+            result = act(**where)
+        except (Unavailable, KeyboardInterrupt):
+            remark("Some jobs may have been changed; --dry-run shows what is left.")
+            raise
+    if as_json:
+        show_json(
+            {name: value for name, value in result if name != "cursor"} | {"dry_run": dry_run}
+        )
+    elif dry_run:
+        for id in result.ids[:_IDS_SHOWN]:
+            say(id)
+        if result.matched > _IDS_SHOWN:
+            say(f"... and {result.matched - _IDS_SHOWN:,} more; --json lists them all")
+        say(f"Would {verb} {counted(result.matched, noun)}. Nothing was changed.")
+    else:
+        say(f"{done} {result.changed:,} of {counted(result.matched, noun)} that matched.")
+    for failure in result.failures:
+        show_error(f"{failure.id}: {failure.error.detail}")
+    return bool(result.failures)

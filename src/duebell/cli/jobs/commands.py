@@ -1,0 +1,165 @@
+"""`duebell jobs`."""
+
+from typing import Annotated
+
+import typer
+
+from duebell.base import bounds
+from duebell.base.errors import Invalid
+from duebell.cli.connect import connect
+from duebell.cli.jobs import cancel_retry, import_jobs, options
+from duebell.cli.jobs import filters as by
+from duebell.cli.jobs.display import COLUMNS, show_job
+from duebell.cli.jobs.options import given, read_body, read_json, with_attempts
+from duebell.cli.output.tables import DEFAULT_LIMIT, Limit, show_list, show_table
+from duebell.cli.output.text import AsJson, remark, report, show_json
+from duebell.cli.output.times import Timezone, read_time, relative, when
+from duebell.sdk.client.options import JobState
+
+cli = typer.Typer(help="Find, create, cancel and replay jobs.", no_args_is_help=True)
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+At = Annotated[
+    str | None,
+    typer.Option("--at", "--run-at", metavar="TIME", help="When it is due, in ISO 8601."),
+]
+Delay = Annotated[
+    str | None, typer.Option("--delay", "--in", metavar="SPAN", help='From now: "90s", "3 days".')
+]
+
+
+@cli.command("list")
+def list_jobs(
+    state: Annotated[JobState | None, typer.Option(rich_help_panel="Filters")] = None,
+    task: by.Task = None,
+    queue: by.Queue = None,
+    group: by.Group = None,
+    schedule: by.Schedule = None,
+    reason: by.Why = None,
+    error: by.Error = None,
+    error_group: by.ErrorGroup = None,
+    since: by.Since = None,
+    until: by.Until = None,
+    timezone: Timezone = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs: the latest first, or for an unfinished state the soonest."""
+    start, end = read_time("--since", since, timezone), read_time("--until", until, timezone)
+    with connect() as client:
+        jobs = client.jobs.list(
+            state=state,
+            task=task,
+            queue=queue,
+            group=group,
+            schedule_id=schedule,
+            reason=reason,
+            error=error,
+            error_group=error_group,
+            since=start,
+            until=end,
+            page_size=min(limit + 1, bounds.PAGE_SIZE) if limit else bounds.PAGE_SIZE,
+        )
+        show_list(jobs, COLUMNS, "No jobs match.", as_json, limit)
+
+
+@cli.command()
+def show(id: Id, as_json: AsJson = False) -> None:
+    """Show a job: its payload, its result, and each attempt's error."""
+    with connect() as client:
+        job = client.jobs.get(id)
+    (show_json if as_json else show_job)(job)
+
+
+@cli.command()
+def create(
+    task: Annotated[str | None, typer.Argument(metavar="TASK")] = None,
+    payload: options.Payload = None,
+    at: At = None,
+    delay: Delay = None,
+    timezone: Timezone = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Makes the command safe to repeat.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Take the place of the job with this id.")
+    ] = False,
+    url: options.Url = None,
+    queue: options.Queue = None,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="A business key.")] = None,
+    attempts: options.Attempts = None,
+    timeout: options.Timeout = None,
+    body: options.Body = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a job. With no time, it runs now."""
+    fields = read_body(body) | given(
+        id=id,
+        task=task,
+        url=url,
+        payload=read_json("--payload", payload),
+        run_at=read_time("--at", at, timezone, ahead=True),
+        delay=delay,
+        queue=queue,
+        group=group,
+        timeout=timeout,
+    )
+    if replace and not fields.get("id"):
+        raise Invalid("--replace: needs --id, to say which job")
+    with connect() as client:
+        job = client.jobs.submit(with_attempts(fields, attempts), replace=replace)
+    report(job, f"{job.id}  {job.state}, due {when(job.run_at)}", as_json)
+
+
+@cli.command()
+def move(
+    id: Id,
+    at: At = None,
+    delay: Delay = None,
+    timezone: Timezone = None,
+    payload: options.Payload = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a job's time, or its payload, before it starts."""
+    changes = given(
+        run_at=read_time("--at", at, timezone, ahead=True),
+        delay=delay,
+        payload=read_json("--payload", payload),
+    )
+    if not changes:
+        raise Invalid("--at: give --at, --delay or --payload; there is nothing to change")
+    with connect() as client:
+        job = client.jobs.update(id, **changes)
+    report(job, f"{job.id}  {job.state}, due {when(job.run_at)}", as_json)
+
+
+cli.command("cancel", help="Cancel jobs, by id or by filter.")(cancel_retry.change)
+cli.command("retry", help="Replay dead jobs, by id or by filter.")(cancel_retry.change)
+
+
+@cli.command()
+def dead(as_json: AsJson = False) -> None:
+    """Group the dead jobs by task and error."""
+    with connect() as client:
+        letters = client.dead_letters()
+    if as_json:
+        show_json(letters)
+    elif not letters.items:
+        remark("No dead jobs.")
+    else:
+        show_table(
+            letters.items,
+            {
+                "JOBS": lambda group: group.count,
+                "TASK": lambda group: group.task or "(webhook)",
+                "LATEST": lambda group: relative(group.last_at),
+                "EXAMPLE": lambda group: group.example_id,
+                "ERROR": lambda group: group.error_group or group.reason,
+            },
+        )
+        if not letters.complete:
+            remark("Only the latest dead jobs were counted; there are older ones.")
+        remark("To replay some: duebell jobs retry --task TASK --error-group 'ERROR'")
+
+
+cli.command("import")(import_jobs.import_jobs)

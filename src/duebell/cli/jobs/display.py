@@ -1,0 +1,78 @@
+"""Jobs, for people."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from duebell.cli.output.tables import cell, show_block, show_fields
+from duebell.cli.output.text import json_text, say
+from duebell.cli.output.times import span, when
+
+if TYPE_CHECKING:
+    from duebell.model.answers import AttemptInfo, JobInfo, JobTerms
+
+
+def target(job: "JobTerms") -> str:
+    return job.task or f"{job.method} {job.url}"
+
+
+def _outline(job: "JobInfo") -> str | None:
+    if job.state == "succeeded":
+        return None
+    error = job.attempts[-1].error if job.attempts else None
+    if error and job.reason in (None, "attempts_exhausted", "gave_up", "rejected"):
+        return error
+    return job.detail if job.reason else None
+
+
+COLUMNS: dict[str, Callable[["JobInfo"], object]] = {
+    "ID": lambda job: job.id,
+    "STATE": lambda job: job.state,
+    "TASK": target,
+    "QUEUE": lambda job: job.queue,
+    "DUE": lambda job: job.run_at,
+    "TRIES": lambda job: job.attempt,
+    "WHY": _outline,
+}
+
+
+def show_job(job: "JobInfo") -> None:
+    show_fields(
+        {
+            "Job": job.id,
+            "State": f"{job.state} ({job.reason})" if job.reason else job.state,
+            "Detail": job.detail,
+            "Task" if job.task else "Webhook": target(job),
+            "Queue": job.queue,
+            "Group": job.group,
+            "Schedule": job.schedule_id,
+            "Note": job.note,
+            "Created": when(job.created_at),
+            "First due": when(job.scheduled_for) if job.scheduled_for != job.run_at else None,
+            "Due": when(job.run_at),
+            "Ended": when(job.finished_at),
+            "Timeout": span(job.timeout),
+            "Expires after": span(job.expires_after),
+            "Limit key": job.limit and job.limit.key,
+            "Replays": job.replays or None,
+            "Linked from": job.linked_from,
+            "Needs": " ".join(job.prerequisites),
+            "Follow-ups": " ".join(job.follow_ups),
+        }
+    )
+    for title, value in ("Payload", job.payload), ("Result", job.result):
+        if value is not None:
+            show_block(title, json_text(value))
+    for attempt in job.attempts:
+        _show_attempt(attempt)
+
+
+def _show_attempt(attempt: "AttemptInfo") -> None:
+    title = f"Attempt {attempt.number}, {cell(attempt.started_at)}: {attempt.outcome or 'running'}"
+    if attempt.finished_at:
+        title += f" after {span((attempt.finished_at - attempt.started_at).total_seconds())}"
+    error, traceback = attempt.error or "", attempt.traceback or ""
+    if text := traceback if error in traceback else f"{error}\n{traceback}":
+        show_block(title, text)
+    else:
+        say()
+        say(title)

@@ -1,0 +1,147 @@
+"""Read a file with one job to a line, and give each job an id that a re-run gives it again."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import MAX_PREC, Context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Raw
+
+from duebell.base import bounds, jsontext
+from duebell.base.errors import DuebellError, Invalid
+from duebell.base.text import printable, quoted
+from duebell.base.time import Instant
+from duebell.model.requests import JobBody, JobRequest
+
+# Well under the API's limits, so that a batch ends before a gateway gives up on it.
+BATCH_JOBS = 200
+BATCH_BYTES = bounds.BODY_BYTES // 4
+
+_LONGEST_LINE = bounds.BODY_BYTES - bounds.KIB
+_PROBLEMS_SHOWN = 20
+_EXACT = Context(prec=MAX_PREC, traps=[])
+
+
+class Line(NamedTuple):
+    number: int
+    id: str
+    body: dict[str, Any]
+    size: int
+    run_at: Instant | None
+    queues: dict[str, str]
+    """By the field that names each."""
+
+
+def read_jobs(path: Path, id_prefix: str) -> list[Line]:
+    lines, problems = [], []
+    copies: Counter[str] = Counter()
+    first_use: dict[str, int] = {}
+    for number, text in enumerate(_read(path).split("\n"), 1):
+        # Files that were joined keep the BOM of each.
+        if not (text := text.removeprefix("\ufeff").strip()):
+            continue
+        try:
+            body = _parse(text)
+            request = JobRequest.parse(body)
+        except DuebellError as error:
+            problems.append((number, error.detail))
+            continue
+        if (id := request.id) is None:
+            fingerprint = _identity(request)
+            copies[fingerprint] += 1
+            id = f"{id_prefix}-{fingerprint}-{copies[fingerprint]}"
+        if (first := first_use.setdefault(id, number)) != number:
+            problems.append((number, f"id: {quoted(id)} is also on line {first}"))
+        body["id"] = id
+        if (size := len(jsontext.dump(body))) > _LONGEST_LINE:
+            problems.append((number, f"is {size} bytes, too long for one request"))
+        run_at = request.due(0) if request.run_at else None
+        lines.append(Line(number, id, body, size, run_at, dict(_queues(request))))
+    if problems:
+        raise refusal(path, problems)
+    if not lines:
+        raise Invalid(f"{path}: has no jobs")
+    return lines
+
+
+def batches(lines: Sequence[Line]) -> Iterator[list[Line]]:
+    batch: list[Line] = []
+    size = 0
+    for line in lines:
+        if batch and (len(batch) == BATCH_JOBS or size + line.size > BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(line)
+        size += line.size
+    if batch:
+        yield batch
+
+
+def locate(path: Path, problems: Sequence[tuple[int, str]]) -> str:
+    shown = [printable(f"{path}:{number}: {text}") for number, text in problems[:_PROBLEMS_SHOWN]]
+    if len(problems) > len(shown):
+        shown.append(f"{path}: and {len(problems) - len(shown):,} more")
+    return "\n".join(shown)
+
+
+def refusal(path: Path, problems: Sequence[tuple[int, str]]) -> Invalid:
+    return Invalid(f"{locate(path, problems)}\n{path}: nothing was imported")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"{path}:{line}: is not UTF-8; save the file as UTF-8") from None
+
+
+def _parse(text: str) -> dict[str, Any]:
+    if text.startswith("["):
+        raise Invalid("is a list; write one job on each line, as `jq -c '.[]'` does")
+    if "\0" in text:
+        raise Invalid("has a NUL character; save the file as UTF-8")
+    try:
+        # This reader names the column, and shows a repeated field, which the next would drop.
+        pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str)
+        body = jsontext.load_body(text)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg} (column {error.colno}); each line must hold one whole job"
+        raise Invalid(f"is not JSON: {cause}") from None
+    except ValueError as error:
+        cause = str(error).removeprefix("JSON is malformed: ")
+        hint = "look for NaN, Infinity, or half of a surrogate pair"
+        raise Invalid(f"is not JSON: {cause}; {hint}") from None
+    except ArithmeticError:
+        raise Invalid("has a number that is out of range") from None
+    except RecursionError:
+        raise Invalid("is nested too deeply") from None
+    if not isinstance(body, dict):
+        raise Invalid('must be a JSON object, such as {"task": "hello"}')
+    if len(pairs) > len(body):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise Invalid(f"{name}: is given twice")
+    return body
+
+
+def _identity(request: JobRequest) -> str:
+    """What a line means, whatever its spelling: a tool may save 1.10 again as 1.1."""
+
+    def shortest(number: str) -> Raw:
+        value = _EXACT.create_decimal(number)
+        return Raw(str(_EXACT.normalize(value)) if value.is_finite() else number)
+
+    payload = json.loads(bytes(request.payload), parse_int=shortest, parse_float=shortest)
+    return request.model_copy(update={"payload": Raw(jsontext.dump(payload))}).fingerprint()
+
+
+def _queues(job: JobBody, path: str = "") -> Iterator[tuple[str, str]]:
+    if job.task:
+        yield f"{path}queue", job.queue
+    for link, jobs in job.links().items():
+        for position, linked in enumerate(jobs):
+            yield from _queues(linked, f"{path}{link}[{position}].")

@@ -1,0 +1,63 @@
+"""The options that make up a job's body."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from duebell.base import jsontext
+from duebell.base.errors import Invalid
+
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="A webhook, in place of a task.")
+]
+Payload = Annotated[
+    str | None, typer.Option(metavar="JSON", help="Or @FILE, or @- for standard input.")
+]
+Queue = Annotated[str | None, typer.Option(metavar="NAME", help="The queue that runs it.")]
+Attempts = Annotated[int | None, typer.Option(metavar="N", help="Tries, counting the first.")]
+Timeout = Annotated[str | None, typer.Option(metavar="SPAN", help="For one attempt.")]
+Body = Annotated[
+    str | None, typer.Option(metavar="JSON", help="Any other fields of the HTTP API; or @FILE.")
+]
+
+
+def given(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_json(option: str, text: str | None) -> msgspec.Raw | None:
+    """It stays text, so that its numbers keep every digit."""
+    if text is None:
+        return None
+    try:
+        if text.startswith("@"):
+            data = sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).read_bytes()
+            text = data.decode("utf-8-sig")
+        return jsontext.compact(text.encode())
+    except OSError as error:
+        raise Invalid(f"{option}: {text[1:]}: {error.strerror}") from None
+    except UnicodeError:
+        raise Invalid(f"{option}: is not UTF-8") from None
+    except ValueError as error:
+        raise Invalid(f"""{option}: {error}; write JSON, such as '{{"id": 42}}'""") from None
+
+
+def read_body(text: str | None) -> dict[str, Any]:
+    raw = read_json("--body", text)
+    try:
+        body = {} if raw is None else jsontext.load_body(raw)
+    except (ValueError, ArithmeticError) as error:
+        raise Invalid(f"--body: {error}") from None
+    if not isinstance(body, dict):
+        raise Invalid("--body: must be a JSON object")
+    return body
+
+
+def with_attempts(job: dict[str, Any], attempts: int | None) -> dict[str, Any]:
+    retry = job.get("retry") or {}
+    if attempts is None or not isinstance(retry, dict):
+        return job
+    return job | {"retry": retry | {"attempts": attempts}}

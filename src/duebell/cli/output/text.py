@@ -1,0 +1,73 @@
+"""What the commands print. Users' text is never read as markup or as terminal escapes."""
+
+import json
+import logging
+import re
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from duebell.base import jsontext
+from duebell.base.text import printable
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+FAILED = 1
+UNHEALTHY = 3
+
+
+def show_json(value: object) -> None:
+    print(json_text(value))
+
+
+def json_text(value: object) -> str:
+    text = msgspec.json.format(jsontext.dump(_plain(value))).decode()
+    unicode = (sys.stdout.encoding or "").lower() == "utf-8"
+
+    def spell(match: re.Match[str]) -> str:
+        return match[0] if unicode and match[0].isprintable() else json.dumps(match[0])[1:-1]
+
+    # JSON lets C1 controls and bidirectional overrides through, and terminals obey them.
+    return re.sub(r"[^\x00-\x7e]", spell, text)
+
+
+def _plain(value: object) -> object:
+    # Not by pydantic, which would turn a long number into a string.
+    if hasattr(value, "__pydantic_fields__"):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def say(line: str = "") -> None:
+    print(printable(line))
+
+
+def remark(line: str) -> None:
+    """For the person, and not for the next command in a pipe."""
+    sys.stdout.flush()
+    print(printable(line), file=sys.stderr)
+
+
+def report(value: object, line: str, as_json: bool) -> None:
+    if as_json:
+        show_json(value)
+    else:
+        say(line)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_error(detail: str) -> None:
+    for line in detail.split("\n"):
+        remark(f"error: {line}")
+
+
+def log_to_terminal(quiet: bool) -> None:
+    logging.basicConfig(format="%(asctime)s.%(msecs)03d %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("duebell").setLevel(logging.WARNING if quiet else logging.INFO)

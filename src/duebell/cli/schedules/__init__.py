@@ -1,0 +1,1 @@
+"""`duebell schedules`, and the file that `duebell apply` reads."""

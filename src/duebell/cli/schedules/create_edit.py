@@ -1,0 +1,119 @@
+"""`duebell schedules create` and `duebell schedules edit`, which take the same options."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from duebell.base.errors import Conflict, Invalid, NotFound
+from duebell.cli.connect import connect
+from duebell.cli.jobs import options
+from duebell.cli.jobs.options import given, read_body, read_json, with_attempts
+from duebell.cli.output.text import AsJson, remark, report
+from duebell.cli.output.times import read_time
+from duebell.cli.schedules.display import headline
+from duebell.model.recurrence import Dialect
+from duebell.model.schedule import Misfire, Overlap
+
+if TYPE_CHECKING:
+    from duebell.model.answers import JobTerms
+
+
+def _text(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def define(
+    ctx: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ID")],
+    cron: Annotated[str | None, _text("EXPR", 'In quotes: "0 9 * * MON-FRI".')] = None,
+    every: Annotated[str | None, _text("SPAN", 'In place of --cron: "15m".')] = None,
+    timezone: Annotated[str | None, _text("ZONE", "An IANA name; UTC at first.")] = None,
+    dialect: Annotated[Dialect | None, typer.Option(help="Inferred if left out.")] = None,
+    task: Annotated[str | None, _text("NAME", "The task to run.")] = None,
+    url: options.Url = None,
+    payload: options.Payload = None,
+    queue: options.Queue = None,
+    attempts: options.Attempts = None,
+    timeout: options.Timeout = None,
+    name: Annotated[str | None, _text("TEXT", "A title, for people.")] = None,
+    group: Annotated[str | None, _text("KEY", "A business key.")] = None,
+    start_at: Annotated[str | None, _text("TIME", "No run before this.")] = None,
+    end_at: Annotated[str | None, _text("TIME", "No run after this.")] = None,
+    max_runs: Annotated[int | None, _text("N", "End after this many runs.")] = None,
+    jitter: Annotated[str | None, _text("SPAN", "Start each run up to this much later.")] = None,
+    overlap: Annotated[Overlap | None, typer.Option(help="If the last run is active.")] = None,
+    misfire: Annotated[Misfire | None, typer.Option(help="For times that were missed.")] = None,
+    pause_after_failures: Annotated[int | None, _text("N", "Failures in a row.")] = None,
+    alert_after: Annotated[str | None, _text("SPAN", "Alarm with no success by then.")] = None,
+    paused: Annotated[bool, typer.Option("--paused", help="Make no runs until resumed.")] = False,
+    unset: Annotated[list[str] | None, _text("FIELD", "Restore a default, as of end_at.")] = None,
+    body: options.Body = None,
+    as_json: AsJson = False,
+) -> None:
+    fields = read_body(body)
+    fields.update(dict.fromkeys(field.replace("-", "_") for field in unset or []))
+    job = given(
+        task=task, url=url, payload=read_json("--payload", payload), queue=queue, timeout=timeout
+    )
+    with connect() as client:
+        stored = None
+        if ctx.info_name == "edit":
+            stored = client.schedules.get(id)
+        else:
+            with suppress(NotFound):
+                client.schedules.get(id)
+                raise Conflict(f"id: schedule {id} exists; change it with `schedules edit`")
+        zone = timezone or fields.get("timezone") or (stored.timezone if stored else None)
+        fields |= given(
+            cron=cron,
+            every=every,
+            timezone=timezone,
+            dialect=dialect,
+            name=name,
+            group=group,
+            start_at=read_time("--start-at", start_at, zone, ahead=True),
+            end_at=read_time("--end-at", end_at, zone, ahead=True),
+            max_runs=max_runs,
+            jitter=jitter,
+            overlap=overlap,
+            misfire=misfire,
+            pause_after_failures=pause_after_failures,
+            alert_after=alert_after,
+            paused=paused or None,
+        )
+        if job or attempts is not None:
+            # The API replaces a schedule's job whole, so its other terms are sent again.
+            base = fields.get("job") or (_as_body(stored.job) if stored else {})
+            fields["job"] = with_attempts(_merge(base, job), attempts)
+        if not stored and "job" not in fields:
+            raise Invalid("--task: is required, or else --url")
+        if not fields:
+            raise Invalid("give an option such as --cron; there is nothing to change")
+        if "id" in fields and fields.pop("id") != id:
+            raise Invalid("--body: its id names another schedule")
+        schedule = (client.schedules.update if stored else client.schedules.put)(id, **fields)
+    report(schedule, headline(schedule), as_json)
+    if schedule.owner:
+        remark(f"It is declared by {schedule.owner}, whose next sync may undo this.")
+
+
+def _merge(base: object, changes: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(base, dict):
+        raise Invalid("--body: job must be a JSON object")
+    replaced = ("url", "method", "headers") if "task" in changes else ("task",) * ("url" in changes)
+    return {name: value for name, value in base.items() if name not in replaced} | changes
+
+
+def _as_body(job: "JobTerms") -> dict[str, Any]:
+    if job.headers or job.payload_omitted:
+        raise Invalid(
+            "job: has headers or a large payload that the API does not show, and which this "
+            """would lose; give the whole job with --body '{"job": {...}}'"""
+        )
+    body = given(**dict(job) | {"retry": job.retry and dict(job.retry)})
+    del body["payload_omitted"]
+    for link in "needs", "then", "on_failure":
+        if linked := body.pop(link):
+            body[link] = list(map(_as_body, linked))
+    return body

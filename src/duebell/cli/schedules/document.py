@@ -1,0 +1,222 @@
+"""Read YAML or JSON into plain values, and remember the line of each.
+
+PyYAML only parses here. Its own typing would read NO as false, 1:30 as 90 and 010 as 8, and would
+round long numbers.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import yaml
+from msgspec import Raw
+
+from duebell.base import bounds
+from duebell.base.text import quoted
+
+Place: TypeAlias = tuple[str | int, ...]
+
+_PLAIN = "plain"
+_TEXT = "tag:yaml.org,2002:str"
+_TAGS = {_PLAIN, _TEXT, "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"}
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NUMBER_TO_SOME = re.compile(
+    r"[-+]?(0x[0-9a-f_]+|0o[0-7]+|0b[01_]+|\.inf|\.nan"
+    r"|([0-9][0-9_]*(:[0-5]?[0-9])*(\.[0-9_]*)?|\.[0-9]+)(e[-+]?[0-9]+)?)",
+    re.IGNORECASE,
+)
+_BOOLEAN_TO_SOME = ("yes", "no", "on", "off")
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:]+')
+_UNQUOTED_CRON = re.compile(r"""cron["']?\s*:\s*[*@]""")
+_FALSE_SPACE = re.compile(r"^[ -]*\xa0|^[^#\"']*:\xa0")
+_FALSE_SPACE_CAUSE = "has a no-break space where YAML needs a plain one; type it again"
+# Aliases of aliases can make a small file hold billions of values.
+_MOST_VALUES = bounds.BODY_BYTES // 2
+
+
+class Problem(NamedTuple):
+    line: int | None
+    text: str
+
+
+class Malformed(Exception):
+    """Nothing more can be learned from the file."""
+
+    def __init__(self, line: int | None, text: str) -> None:
+        self.problem = Problem(line, text)
+
+
+class Document:
+    """`value` has numbers as `Raw` text. It can be trusted only if there are no `problems`."""
+
+    def __init__(self, path: Path) -> None:
+        self.problems: list[Problem] = []
+        self._lines: dict[Place, int] = {}
+        self._values = 0
+        text = _read(path)
+        parse = _parse_json if path.suffix.lower() == ".json" else _parse_yaml
+        try:
+            root = parse(text) if text.strip() else None
+            self.value = None if root is None else self._convert(root, ())
+        except RecursionError:
+            raise Malformed(None, "is nested too deeply, or an alias refers to itself") from None
+
+    def line_of(self, place: Place) -> int | None:
+        """For a field that is missing, the line of what should hold it."""
+        while place and place not in self._lines:
+            place = place[:-1]
+        return self._lines.get(place)
+
+    def _convert(self, node: yaml.Node, place: Place) -> Any:
+        self._values += 1
+        if self._values > _MOST_VALUES:
+            raise Malformed(None, "holds too many values for one request")
+        self._lines.setdefault(place, _line(node))
+        if node.tag not in _TAGS:
+            self._refuse(node, place, f"the tag {quoted(node.tag)} is not supported")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._convert(item, (*place, n)) for n, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            entries = self._entries(node, place)
+            self._lines |= {(*place, name): _line(key) for name, (key, _) in entries.items()}
+            return {name: self._convert(v, (*place, name)) for name, (_, v) in entries.items()}
+        if re.search("[\ud800-\udfff]", node.value):
+            self._refuse(node, place, "has half of a surrogate pair; write the character itself")
+        return self._read_plain(node, place) if node.tag == _PLAIN else node.value
+
+    def _entries(self, node: yaml.Node, place: Place) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                self._refuse(key, place, "a key must be text; quote a value that starts with {")
+            elif key.tag == _PLAIN and _FALSE_SPACE.search(key.value):
+                self._refuse(key, place, _FALSE_SPACE_CAUSE)
+            elif (key.tag, key.value) == (_PLAIN, "<<"):
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(source, yaml.MappingNode):
+                        merged = self._entries(source, place) | merged
+                    else:
+                        self._refuse(key, place, "<< takes a mapping, or a list of them")
+            elif key.value in own:
+                first = _line(own[key.value][0])
+                self._refuse(key, (*place, key.value), f"is given twice; see line {first}")
+            elif getattr(node, "flow_style", None) and (value.tag, value.value) == (_PLAIN, ""):
+                cause = f"{quoted(key.value)} has no value; inside {{ }}, quote text with a comma"
+                self._refuse(key, place, cause)
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _read_plain(self, node: yaml.Node, place: Place) -> object:
+        text: str = node.value
+        if text in _WORDS:
+            return _WORDS[text]
+        if _NUMBER.fullmatch(text):
+            return Raw(text)
+        if _FALSE_SPACE.search(text):
+            self._refuse(node, place, _FALSE_SPACE_CAUSE)
+        elif _NUMBER_TO_SOME.fullmatch(text):
+            cause = "quote it for text, or write a plain decimal number"
+            self._refuse(node, place, f"YAML readers disagree on {text}; {cause}")
+        # Other fields have a type, which settles what the word means.
+        elif "payload" in place and text.lower() in _BOOLEAN_TO_SOME:
+            cause = "quote it for text, or write true or false"
+            self._refuse(node, place, f"YAML readers disagree on {text}; {cause}")
+        return text
+
+    def _refuse(self, node: yaml.Node, place: Place, cause: str) -> None:
+        self.problems.append(Problem(_line(node), f"{spell(place) or 'file'}: {cause}"))
+
+
+def spell(place: Place) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
+
+
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Malformed(None, error.strerror or str(error)) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Malformed(line, "is not UTF-8; save the file as UTF-8") from None
+
+
+class _Loader(yaml.BaseLoader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode:
+            return _PLAIN if implicit[0] else _TEXT
+        return self.DEFAULT_SEQUENCE_TAG if kind is yaml.SequenceNode else self.DEFAULT_MAPPING_TAG
+
+
+def _parse_yaml(text: str) -> yaml.Node | None:
+    try:
+        root: yaml.Node | None = yaml.compose(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        lines = text.split("\n")
+        source = "".join(lines[line : line + 1])
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        if _UNQUOTED_CRON.search(source):
+            cause = 'cron: needs quotes when it starts with * or @, as in "*/5 * * * *"'
+        elif "\t" in source:
+            cause += "; use spaces in place of tabs"
+        elif suspects := [n for n, row in enumerate(lines[: line + 1]) if _FALSE_SPACE.search(row)]:
+            line, cause = suspects[-1], _FALSE_SPACE_CAUSE
+        raise Malformed(line + 1, cause) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise Malformed(line, "has a control character; remove it, or save as UTF-8") from None
+    return root
+
+
+def _parse_json(text: str) -> yaml.Node:
+    """Not by PyYAML, which refuses tabs and splits an escaped emoji in two."""
+    try:
+        json.loads(text, parse_int=str, parse_float=str)
+    except json.JSONDecodeError as error:
+        raise Malformed(error.lineno, f"is not JSON: {error.msg} (column {error.colno})") from None
+    [root] = _json_nodes(_json_tokens(text))
+    return root
+
+
+def _json_tokens(text: str) -> Iterator[tuple[str, Any]]:
+    line = 0
+    for token in _JSON_TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+        elif token in ("NaN", "Infinity", "-Infinity"):
+            raise Malformed(line + 1, f"is not JSON: {token} is not a number")
+        else:
+            yield token, yaml.Mark("", 0, line, 0, None, 0)
+
+
+def _json_nodes(tokens: Iterator[tuple[str, Any]]) -> list[yaml.Node]:
+    """The values up to the next closing bracket, in text that is known to be JSON."""
+    nodes: list[yaml.Node] = []
+    for token, mark in tokens:
+        if token in ("]", "}"):
+            break
+        if token == "[":
+            nodes.append(yaml.SequenceNode(_PLAIN, _json_nodes(tokens), mark))
+        elif token == "{":
+            inner = _json_nodes(tokens)
+            pairs = list(zip(inner[::2], inner[1::2], strict=True))
+            nodes.append(yaml.MappingNode(_PLAIN, pairs, mark))
+        elif token.startswith('"'):
+            nodes.append(yaml.ScalarNode(_TEXT, json.loads(token), mark))
+        else:
+            nodes.append(yaml.ScalarNode(_PLAIN, token, mark))
+    return nodes

@@ -1,0 +1,111 @@
+"""A file of schedules, checked as far as it can be without a server."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from duebell.base import bounds, jsontext
+from duebell.base.errors import DuebellError, Invalid
+from duebell.base.time import SECOND
+from duebell.cli.schedules.document import Document, Malformed, Place, Problem, spell
+from duebell.model.fields import Name, Request, describe
+from duebell.model.recurrence import Timing
+from duebell.model.schedule_requests import NamedSchedule
+from duebell.timing.timetable import timetable
+
+_PREFIX = "file:"
+
+
+class _Owner(Request):
+    owner: Name | None = None
+
+
+class _Outline(_Owner):
+    schedules: list[Any]
+
+
+class ScheduleFile:
+    """Raises Invalid with a line for each problem."""
+
+    def __init__(self, path: Path, owner: str | None = None) -> None:
+        self._path = path
+        try:
+            self._document = Document(path)
+        except Malformed as error:
+            raise self._refusal([error.problem]) from None
+        value = self._document.value
+        if not isinstance(value, dict | list):
+            # With --prune, a file that was emptied by accident would delete everything.
+            cause = "has no list of schedules; to declare none, write []"
+            raise self._refusal([Problem(None, cause)])
+        self._root: Place = () if isinstance(value, list) else ("schedules",)
+        outline: dict[str, Any] = {"schedules": value} if isinstance(value, list) else value
+        listed = outline.get("schedules")
+        self.schedules: list[Any] = listed if isinstance(listed, list) else []
+        self.descriptions: dict[str, str] = {}
+        """By id."""
+        problems = [*self._validate(_Outline, outline, ()), *self._check_schedules()]
+        # A value that could not be read would be reported again, as a bad field.
+        unread = {problem.line for problem in self._document.problems}
+        problems = self._document.problems + [p for p in problems if p.line not in unread]
+        if problems:
+            raise self._refusal(problems)
+        name = owner if owner is not None else outline.get("owner") or path.stem
+        name = name.removeprefix(_PREFIX)
+        self.owner = _PREFIX + name
+        for spelling in (name, self.owner):
+            _Owner.parse({"owner": spelling})
+
+    def locate(self, error: DuebellError) -> DuebellError:
+        """A server's refusal, with the line that it is about."""
+        if match := re.match(r"schedules\[(\d+)\]\.(.*)", error.detail, re.DOTALL):
+            return self._refusal([self._problem((*self._root, int(match[1])), match[2])])
+        for position, id in enumerate(self.descriptions):
+            if error.detail.startswith(f"id: schedule {id} "):
+                return self._refusal([self._problem((*self._root, position), error.detail)])
+        return error
+
+    def _check_schedules(self) -> Iterator[Problem]:
+        if len(self.schedules) > bounds.BATCH_SIZE:
+            yield Problem(None, f"has over {bounds.BATCH_SIZE} schedules; split it into two files")
+        first_lines: dict[str, int | None] = {}
+        for position, body in enumerate(self.schedules):
+            place = (*self._root, position)
+            if isinstance(body, dict) and isinstance(id := body.get("id"), str):
+                if id in first_lines:
+                    yield self._problem(place, f"id: {id} is on line {first_lines[id]} too")
+                first_lines.setdefault(id, self._document.line_of((*place, "id")))
+            yield from self._validate(NamedSchedule, body, place)
+
+    def _validate(self, model: type[Request], body: object, place: Place) -> Iterator[Problem]:
+        try:
+            # By way of text, so that it is read exactly as the server will read it.
+            request = model.model_validate(jsontext.load_body(jsontext.dump(body)))
+            if isinstance(request, NamedSchedule):
+                timing = request.timing(Timing())
+                anchor = timing.start_at or int(time.time()) * SECOND
+                self.descriptions[request.id] = timetable(timing, anchor).description
+        except ValidationError as error:
+            for problem in error.errors():
+                yield self._problem(place, describe(problem).replace("a JSON object", "a mapping"))
+        except Invalid as error:
+            yield self._problem(place, error.detail)
+        except (ValueError, ArithmeticError) as error:
+            yield self._problem(place, f"body: {error}")
+
+    def _problem(self, place: Place, detail: str) -> Problem:
+        """`detail` starts with a field, which lies within `place`."""
+        field, _, cause = detail.partition(": ")
+        if field != "body":
+            parts = re.findall(r"\[(\d+)\]|([^.\[]+)", field)
+            place = (*place, *(int(index) if index else name for index, name in parts))
+        return Problem(self._document.line_of(place), f"{spell(place) or 'file'}: {cause}")
+
+    def _refusal(self, problems: Iterable[Problem]) -> Invalid:
+        ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
+        lines = [f"{self._path}{f':{line}' if line else ''}: {text}" for line, text in ordered]
+        return Invalid("\n".join(line.replace("\n", r"\n") for line in lines))

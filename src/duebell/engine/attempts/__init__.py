@@ -1,0 +1,1 @@
+"""Take a lease on a due job, and record how its attempt ended."""

@@ -1,0 +1,42 @@
+"""Record how an attempt ended, under its lease."""
+
+from msgspec.structs import replace
+
+from duebell.base.time import Duration, Instant
+from duebell.engine.attempts.consumer import Work
+from duebell.engine.groups.cancel_check import group_cancelled
+from duebell.engine.jobs.save import file_job
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import job_transitions
+from duebell.model.attempts.report import Report
+from duebell.model.job import Job
+
+
+def finish(work: Work, report: Report | None, tx: Tx) -> None:
+    """With no report, the handler was never called. A lease that was taken changes nothing."""
+    job = leased_job(work, tx)
+    if job is None:
+        return
+    if report is None:
+        file_job(tx, job_transitions.hand_back(job, tx.now))
+    else:
+        file_job(tx, job_transitions.conclude(job, work.lease.retry, report, tx.now))
+
+
+def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
+    """Returns the lease's new end, or None if it was taken."""
+    job = leased_job(work, tx)
+    if job is None:
+        return None
+    file_job(tx, replace(job, lease=replace(work.lease, until=tx.now + length)))
+    return tx.now + length
+
+
+def should_stop(work: Work, tx: Tx) -> bool:
+    job = leased_job(work, tx)
+    return job is None or job.cancel_requested or group_cancelled(tx, job)
+
+
+def leased_job(work: Work, tx: Tx) -> Job | None:
+    job = tx.get(Job, work.job.id)
+    return job if job and job.lease and job.lease.id == work.lease.id else None

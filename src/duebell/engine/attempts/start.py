@@ -1,0 +1,82 @@
+"""Take a lease on a job whose message is due."""
+
+from enum import Enum, auto
+
+from duebell.base.time import SECOND, format_duration
+from duebell.engine import payloads
+from duebell.engine.attempts.consumer import Consumer, Work
+from duebell.engine.chains.create import results_for
+from duebell.engine.chains.propagate import review
+from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
+from duebell.engine.jobs.save import file_job, needs_prerequisites, start_prerequisites
+from duebell.engine.limits.slots import take_slot
+from duebell.engine.queues.pause import is_paused
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import job_transitions
+from duebell.model.job import Hold, Job, Lease, Reason, State
+from duebell.model.record import Message
+
+# Time to record an outcome, and for two machines' clocks to disagree.
+LEASE_MARGIN = 15 * SECOND
+
+
+class Skip(Enum):
+    DONE = auto()
+    """The message is stale, or its job needed something other than an attempt."""
+    LATER = auto()
+    """The job cannot start here and now, so the message must come again."""
+
+
+def start(consumer: Consumer, message: Message, lease_id: int, tx: Tx) -> Work | Skip:
+    job = tx.get(Job, message.id)
+    if job is None or job.ticket != message.ticket:
+        return Skip.DONE
+    if job.lease and job.lease.id == lease_id and (payload := payloads.load(tx, job.spec)):
+        # This very start landed, and its answer was lost.
+        return Work(job, job.lease, payload, results_for(tx, job) or ())
+    if job.state is not State.QUEUED:
+        return Skip.DONE
+    if tx.now < job.run_at:
+        return Skip.LATER
+    return _try_to_begin(consumer, job, lease_id, tx)
+
+
+def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work | Skip:
+    if group_cancelled(tx, job):
+        return _instead(tx, cancel_with_group(job, tx))
+    if expired := job_transitions.expired(job, tx.now):
+        return _instead(tx, expired)
+    if is_paused(tx, job.spec.queue):
+        return _instead(tx, job_transitions.hold(job, Hold.QUEUE_PAUSED, tx.now))
+    if needs_prerequisites(job):
+        return _instead(tx, start_prerequisites(tx, job))
+    terms = consumer.handlers.terms(job.spec)
+    if terms is None:
+        return _instead(tx, job_transitions.await_handler(job, tx.now))
+    timeout = job.spec.timeout or terms.timeout or consumer.default_timeout
+    if timeout > consumer.max_timeout:
+        detail = (
+            f"The timeout of {format_duration(timeout)} is more than the consumer of queue "
+            f"{job.spec.queue} can give: {format_duration(consumer.max_timeout)}."
+        )
+        return _instead(tx, job_transitions.bury(job, Reason.TIMEOUT_TOO_LONG, detail, tx.now))
+    if consumer.stops_at is not None and tx.now + timeout > consumer.stops_at:
+        return Skip.LATER
+    payload = payloads.load(tx, job.spec)
+    if payload is None:
+        detail = "The row that held the payload is gone."
+        return _instead(tx, job_transitions.bury(job, Reason.PAYLOAD_LOST, detail, tx.now))
+    results = results_for(tx, job)
+    if results is None:
+        return _instead(tx, review(tx, job))
+    if job.spec.limit and not take_slot(tx, job, job.spec.limit):
+        return _instead(tx, job_transitions.hold(job, Hold.LIMIT, tx.now))
+    retry = job.spec.retry.over(terms.retry) if job.spec.retry else terms.retry
+    until = tx.now + (consumer.renewable_lease or timeout + LEASE_MARGIN)
+    lease = Lease(lease_id, tx.now + timeout, until, retry)
+    return Work(file_job(tx, job_transitions.begin(job, lease, tx.now)), lease, payload, results)
+
+
+def _instead(tx: Tx, job: Job) -> Skip:
+    file_job(tx, job)
+    return Skip.DONE

@@ -1,0 +1,1 @@
+"""Jobs linked by `needs`, `then` and `on_failure`."""

@@ -1,0 +1,99 @@
+"""What a job's end, or its replay, means for the rest of its chain."""
+
+from msgspec.structs import replace
+
+from duebell.base.errors import Conflict, Unavailable
+from duebell.engine.chains.create import draft_linked
+from duebell.engine.groups.cancel_check import group_epoch
+from duebell.engine.jobs.save import file_job
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import chain_ids, job_transitions
+from duebell.model.job import Duty, Failure, Hold, Job, Reason, State
+
+
+def create_follow_ups(tx: Tx, job: Job) -> None:
+    specs = chain_ids.follow_ups(job)
+    failure = None
+    if job.state is State.DEAD:
+        failure = Failure(job.id, job.spec.task, job.reason or "", job.error or job.detail)
+    for draft in draft_linked(tx, job, specs, job.listed_at):
+        file_job(tx, replace(draft, failure=failure, inherited=() if failure else (job.result,)))
+    file_job(tx, replace(job, follow_ups=tuple(specs)))
+
+
+def cancel_linked(tx: Tx, job: Job) -> None:
+    for linked in filter(None, tx.get_all(Job, (*job.prerequisites, *job.follow_ups))):
+        cancel_chain(tx, linked, Reason.CANCELLED, f"Cancelled with job {job.id}.")
+
+
+def cancel_chain(tx: Tx, job: Job, reason: Reason, detail: str) -> None:
+    """Writes this job alone. The cancel spreads down its chain as each job settles."""
+    if not job.finished:
+        file_job(tx, job_transitions.cancel(job, tx.now, reason, detail))
+    elif job.follow_ups or job.prerequisites or Duty.FOLLOW_UP in job.owed:
+        owed = tuple(dict.fromkeys((*job.owed, Duty.CANCEL_LINKED)))
+        file_job(tx, replace(job, cancel_requested=True, owed=owed))
+
+
+def tell_parent(tx: Tx, job: Job) -> None:
+    parent = _parent(tx, job)
+    if parent and parent.hold is Hold.PREREQUISITES:
+        # Written even if unchanged, so that a replay which has just read it must read again.
+        file_job(tx, review(tx, parent))
+
+
+def review(tx: Tx, job: Job) -> Job:
+    """What a job that waits for prerequisites should be, from their rows as they are now."""
+    states = []
+    for id, needed in zip(job.prerequisites, tx.get_all(Job, job.prerequisites), strict=True):
+        if needed is None:
+            detail = f"The record of its prerequisite {id} has expired."
+            return job_transitions.bury(job, Reason.PREREQUISITE_LOST, detail, tx.now)
+        if needed.state is State.CANCELLED or (needed.finished and needed.cancel_requested):
+            detail = f"Its prerequisite {id} was cancelled."
+            return job_transitions.cancel(job, tx.now, Reason.PREREQUISITE_CANCELLED, detail)
+        if needed.state is State.DEAD:
+            detail = f"Its prerequisite {id} is dead ({needed.reason}); replay either to go on."
+            return job_transitions.bury(job, Reason.PREREQUISITE_DEAD, detail, tx.now)
+        states.append(needed.state)
+    if set(states) == {State.SUCCEEDED}:
+        return job_transitions.release(job, tx.now)
+    return job if job.hold else job_transitions.hold(job, Hold.PREREQUISITES, tx.now)
+
+
+def replay(tx: Tx, job: Job) -> Job:
+    """With the dead prerequisites below it, and the jobs above that died of it."""
+    if job.state is not State.DEAD:
+        raise Conflict(f"id: job {job.id} is {job.state}, and only a dead job can be replayed")
+    replayed = _replay_downwards(tx, job)
+    parent = _parent(tx, job)
+    while parent and parent.reason is Reason.PREREQUISITE_DEAD:
+        needed = tx.get_all(Job, parent.prerequisites)
+        if any(each is None or each.state is State.DEAD for each in needed):
+            break
+        parent = _parent(tx, _revive(tx, parent))
+    return replayed
+
+
+def require_settled(job: Job) -> None:
+    """Before a finished job is replaced or replayed, or what follows from its end would be lost."""
+    if job.owed:
+        raise Unavailable(f"id: job {job.id} has only just ended; try again in a moment")
+
+
+def _replay_downwards(tx: Tx, job: Job) -> Job:
+    for needed in tx.get_all(Job, job.prerequisites):
+        if needed is not None and needed.state is State.DEAD:
+            _replay_downwards(tx, needed)
+    return _revive(tx, job)
+
+
+def _revive(tx: Tx, job: Job) -> Job:
+    require_settled(job)
+    job = job_transitions.replay(replace(job, group_epoch=group_epoch(tx, job.spec.group)), tx.now)
+    return file_job(tx, review(tx, job) if job.prerequisites else job)
+
+
+def _parent(tx: Tx, job: Job) -> Job | None:
+    source = tx.get(Job, job.linked_from) if job.linked_from else None
+    return source if source and job.id in source.prerequisites else None

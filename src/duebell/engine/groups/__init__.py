@@ -1,0 +1,1 @@
+"""Cancel every job of a group."""

@@ -1,0 +1,81 @@
+"""Cancel a group. Raising its epoch stops its jobs; marking them is bookkeeping that may lag."""
+
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from duebell.backends.store import Index, Range
+from duebell.base.errors import Unavailable, is_passing
+from duebell.base.time import SECOND
+from duebell.engine.context import Context
+from duebell.engine.cursors import id_of, read_cursor, write_cursor
+from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled, group_epoch
+from duebell.engine.jobs.save import file_job
+from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.group import Group
+from duebell.model.job import Job, State
+
+_MARKED_AT_ONCE = 2000
+# A second pass finds the jobs that the index did not show yet.
+_SECOND_PASS_AFTER = 10 * SECOND
+
+
+class Cancellation(NamedTuple):
+    cancelled: int
+    running: int
+    complete: bool
+
+
+def cancel_group(ctx: Context, name: str) -> Cancellation:
+    def raise_epoch(tx: Tx) -> Group:
+        epoch = group_epoch(tx, name) + 1
+        return tx.save(Group(id=name, epoch=epoch, wake_at=tx.now + _SECOND_PASS_AFTER))
+
+    group = apply_one(ctx, raise_epoch)
+    try:
+        return _mark(ctx, group)[0]
+    except Unavailable:
+        return Cancellation(0, 0, complete=False)
+
+
+def wake_group(name: str, tx: Tx) -> Group | None:
+    group = tx.get(Group, name)
+    if group is None or group.wake_at is None or group.wake_at > tx.now:
+        return None
+    return tx.save(replace(group, wake_at=tx.now + _SECOND_PASS_AFTER))
+
+
+def continue_marking(ctx: Context, group: Group) -> None:
+    """For the sweeper, which calls it until the group has no wake time."""
+    cancellation, cursor = _mark(ctx, group)
+
+    def note_progress(tx: Tx) -> None:
+        if tx.get(Group, group.id) == group:
+            wake_at = None if cancellation.complete else tx.now
+            tx.save(replace(group, cursor=cursor, wake_at=wake_at))
+
+    apply_one(ctx, note_progress)
+
+
+def _mark(ctx: Context, group: Group) -> tuple[Cancellation, str | None]:
+    after = read_cursor(group.cursor)
+    entries = ctx.store.page(Index.GROUP, [Range(group.id)], limit=_MARKED_AT_ONCE, after=after)
+    results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
+    states = Counter(result for result in results if isinstance(result, State))
+    # An unreadable job cannot start, so only an outage is worth another pass.
+    failed = any(map(is_passing, results))
+    more = len(entries) == _MARKED_AT_ONCE
+    cursor = group.cursor if failed else write_cursor(entries[-1]) if more else None
+    return Cancellation(
+        states[State.CANCELLED], states[State.RUNNING], not (more or failed)
+    ), cursor
+
+
+def _mark_job(id: str, tx: Tx) -> State | None:
+    job = tx.get(Job, id)
+    if job is None or job.finished or not group_cancelled(tx, job):
+        return None
+    return job.state if job.cancel_requested else file_job(tx, cancel_with_group(job, tx)).state

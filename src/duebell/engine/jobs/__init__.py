@@ -1,0 +1,1 @@
+"""Create, change, save and list jobs."""

@@ -1,0 +1,60 @@
+"""Replay or cancel the jobs that match a filter, a bounded part at a time."""
+
+from functools import partial
+from typing import NamedTuple
+
+from duebell.base import bounds
+from duebell.base.errors import DuebellError
+from duebell.engine.chains import propagate
+from duebell.engine.context import Context
+from duebell.engine.jobs.edit import cancel_job
+from duebell.engine.jobs.listing import find_jobs
+from duebell.engine.transactions.after_commit import apply, settle
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.job import FINISHED, Job, State
+from duebell.model.operations_requests import BulkRequest
+from duebell.model.requests import PageQuery
+
+
+class Bulk(NamedTuple):
+    ids: list[str]
+    changed: int
+    failures: dict[str, DuebellError]
+    cursor: str | None
+
+
+def replay_matching(ctx: Context, request: BulkRequest) -> Bulk:
+    # Newest first: a job that dies again lands behind the cursor, and is not replayed twice.
+    return _change_matching(ctx, request, {State.DEAD}, descending=True)
+
+
+def cancel_matching(ctx: Context, request: BulkRequest) -> Bulk:
+    # Oldest first: a job that moves on lands ahead of the cursor, and is not missed.
+    return _change_matching(ctx, request, set(State) - FINISHED, descending=False)
+
+
+def _change_matching(
+    ctx: Context, request: BulkRequest, states: set[State], descending: bool
+) -> Bulk:
+    part = PageQuery(limit=bounds.BATCH_SIZE, cursor=request.cursor)
+    page = find_jobs(ctx, request, states, part, descending=descending)
+    ids = [job.id for job in page.items]
+    if request.dry_run:
+        return Bulk(ids, 0, {}, page.cursor)
+    settle(ctx, page.items)
+    results = apply(ctx, [partial(_change, id, states) for id in ids])
+    failures = {}
+    for id, result in zip(ids, results, strict=True):
+        if isinstance(result, DuebellError):
+            failures[id] = result
+        elif isinstance(result, Exception):
+            raise result
+    return Bulk(ids, results.count(True), failures, page.cursor)
+
+
+def _change(id: str, states: set[State], tx: Tx) -> bool:
+    """False if the job has moved on by itself, or with another of its chain."""
+    job = tx.get(Job, id)
+    if job is None or job.state not in states:
+        return False
+    return (propagate.replay if job.state is State.DEAD else cancel_job)(tx, job) != job

@@ -1,0 +1,52 @@
+"""Change a job that exists: move it, cancel it, replay it."""
+
+from msgspec.structs import replace
+
+from duebell.base.errors import Conflict
+from duebell.engine.chains import propagate
+from duebell.engine.context import Context
+from duebell.engine.jobs.save import file_job
+from duebell.engine.payloads import Stash
+from duebell.engine.transactions.after_commit import apply_one, settle_first
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import job_transitions
+from duebell.model.job import Hold, Job, State
+from duebell.model.requests import JobPatch
+
+
+def patch(ctx: Context, id: str, request: JobPatch) -> Job:
+    due = request.due(ctx.clock.now())
+    stash = Stash(ctx, due)
+    payload, blob = stash.place(request.payload)
+
+    def change(tx: Tx) -> Job:
+        job = tx.require(Job, id)
+        if job.finished or job.state is State.RUNNING:
+            raise Conflict(f"id: job {id} is {job.state}, so it can no longer be changed")
+        if request.moves and job.hold is Hold.PREREQUISITES:
+            raise Conflict(f"run_at: the prerequisites of job {id} have started, so it cannot move")
+        if request.sets_payload:
+            # Zero has filing check every blob's expiry, the new one's included.
+            job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
+        return file_job(tx, job_transitions.move(job, due) if request.moves else job)
+
+    stash.write_for(change)
+    return apply_one(ctx, change)
+
+
+def cancel(ctx: Context, id: str) -> Job:
+    return apply_one(ctx, lambda tx: cancel_job(tx, tx.require(Job, id)))
+
+
+def cancel_job(tx: Tx, job: Job) -> Job:
+    if job.state is State.CANCELLED or (job.cancel_requested and not job.finished):
+        return job
+    if job.finished:
+        ended = "died" if job.state is State.DEAD else "succeeded"
+        raise Conflict(f"id: job {job.id} has already {ended}, so it cannot be cancelled")
+    return file_job(tx, job_transitions.cancel(job, tx.now))
+
+
+def replay(ctx: Context, id: str) -> Job:
+    settle_first(ctx, id)
+    return apply_one(ctx, lambda tx: propagate.replay(tx, tx.require(Job, id)))

@@ -1,0 +1,107 @@
+"""Create jobs: one conditional put each, which is all that an acknowledgement needs."""
+
+from collections.abc import Sequence
+from functools import partial
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from duebell.base.batches import try_each, with_accepted
+from duebell.base.errors import Conflict
+from duebell.base.time import Instant
+from duebell.engine.chains.propagate import require_settled
+from duebell.engine.context import Context
+from duebell.engine.groups.cancel_check import group_epoch
+from duebell.engine.jobs.build_spec import build_spec
+from duebell.engine.jobs.save import file_job
+from duebell.engine.payloads import Stash
+from duebell.engine.transactions.after_commit import apply, apply_one, settle_first
+from duebell.engine.transactions.transaction import Snapshot, Tx
+from duebell.model import job_transitions
+from duebell.model.job import Job, State
+from duebell.model.requests import JobRequest
+
+
+class Submitted(NamedTuple):
+    job: Job
+    created: bool
+
+
+def submit(ctx: Context, requests: Sequence[JobRequest]) -> list[Submitted | Exception]:
+    return with_accepted(partial(_create_all, ctx), try_each(partial(_prepare, ctx), requests))
+
+
+def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = None) -> Submitted:
+    """Create or replace. A repeat with the same `request_key` finds the job that it made."""
+    nonce = ctx.nonce()
+    if request_key is not None:
+        nonce = blake2b(f"{request_key}{request.fingerprint()}".encode(), digest_size=8).hexdigest()
+    draft, stash = _draft(ctx, request, id, nonce)
+    settle_first(ctx, id)
+    stash.write_for(partial(_replace, draft))
+    return apply_one(ctx, partial(_replace, draft))
+
+
+def new_id(now: Instant, nonce: str) -> str:
+    # Sorts by creation, so jobs due at one instant are swept in that order.
+    return f"{now // 1000:011x}{nonce}"
+
+
+def _prepare(ctx: Context, request: JobRequest) -> Job:
+    draft, stash = _draft(ctx, request, request.id, ctx.nonce())
+    stash.write_for(partial(_create, draft))
+    return draft
+
+
+def _create_all(ctx: Context, drafts: Sequence[Job]) -> list[Submitted | Exception]:
+    # Most ids are new, so write first, and read only if that conflicts.
+    absent: Snapshot = {Job.key_of(draft.id): None for draft in drafts}
+    return apply(ctx, [partial(_create, draft) for draft in drafts], absent)
+
+
+def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> tuple[Job, Stash]:
+    now = ctx.clock.now()
+    due = request.due(now)
+    stash = Stash(ctx, due)
+    spec = build_spec(ctx, request, stash)
+    job = job_transitions.create(id or new_id(now, nonce), spec, due, nonce, now)
+    job = replace(
+        job,
+        fingerprint=None if id is None else request.fingerprint(),
+        blobs_until=stash.until if any(spec.blobs()) else 0,
+    )
+    return job, stash
+
+
+def _create(draft: Job, tx: Tx) -> Submitted:
+    job = tx.get(Job, draft.id)
+    if job is None:
+        return Submitted(_admit(tx, draft), created=True)
+    if job.nonce == draft.nonce:
+        return Submitted(job, created=True)
+    way_out = f"use PUT /v1/jobs/{job.id} to replace it"
+    if job.state is State.CANCELLED:
+        raise Conflict(f"id: job {job.id} was cancelled; {way_out}")
+    if job.fingerprint != draft.fingerprint:
+        raise Conflict(f"id: job {job.id} exists with another body; {way_out}")
+    return Submitted(job, created=False)
+
+
+def _replace(draft: Job, tx: Tx) -> Submitted:
+    job = tx.get(Job, draft.id)
+    if job is not None:
+        if job.nonce == draft.nonce:
+            return Submitted(job, created=False)
+        if job.state is State.RUNNING:
+            raise Conflict(f"id: job {job.id} is running; replace it when its attempt has ended")
+        if job.prerequisites and not job.finished:
+            raise Conflict(f"id: the prerequisites of job {job.id} have started; cancel it first")
+        require_settled(job)
+    return Submitted(_admit(tx, draft), created=job is None or job.finished)
+
+
+def _admit(tx: Tx, draft: Job) -> Job:
+    if epoch := group_epoch(tx, draft.spec.group):
+        draft = replace(draft, group_epoch=epoch)
+    return file_job(tx, draft)

@@ -1,0 +1,1 @@
+"""Concurrency and rate limits, and the wait list of each."""

@@ -1,0 +1,1 @@
+"""Read how the scheduler and its jobs are doing."""

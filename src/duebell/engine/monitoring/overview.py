@@ -1,0 +1,38 @@
+"""Bounded reads for a dashboard: what is due next, and what has been dying."""
+
+from collections import defaultdict
+
+from duebell.backends.store import Index, Range
+from duebell.base import bounds
+from duebell.base.time import Instant
+from duebell.engine.context import Context
+from duebell.engine.jobs.listing import find_jobs, list_records
+from duebell.model.job import Job, State
+from duebell.model.record import Lane
+from duebell.model.requests import JobFilter, PageQuery
+from duebell.model.schedule import Schedule, ScheduleState
+
+_UPCOMING = 50
+
+
+def upcoming(ctx: Context) -> list[tuple[Instant, Job | Schedule]]:
+    """The lanes are in order of wake time, which is close to the order of due time."""
+    query = PageQuery(limit=_UPCOMING)
+    items: list[tuple[Instant, Job | Schedule]] = []
+    for lane in Lane.ACTIVE, Lane.SCHEDULED:
+        jobs = list_records(ctx, Job, Index.LANE, [Range(lane)], query).items
+        items += [(job.run_at, job) for job in jobs if job.state is not State.RUNNING]
+    for schedule in list_records(ctx, Schedule, Index.LANE, [Range(Lane.SCHEDULES)], query).items:
+        if schedule.state is ScheduleState.ACTIVE and schedule.cursor is not None:
+            items.append((schedule.cursor, schedule))
+    return sorted(items, key=lambda item: item[0])[:_UPCOMING]
+
+
+def dead_by_error(ctx: Context) -> tuple[list[list[Job]], bool]:
+    """The latest dead jobs in groups, largest first; and whether those were all."""
+    query = PageQuery(limit=bounds.PAGE_SIZE)
+    page = find_jobs(ctx, JobFilter(), {State.DEAD}, query, descending=True)
+    groups = defaultdict(list)
+    for job in page.items:
+        groups[job.spec.task, job.reason, job.error_group].append(job)
+    return sorted(groups.values(), key=len, reverse=True), page.cursor is None

@@ -1,0 +1,176 @@
+"""Say in words what is wrong, from a bounded number of reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from duebell.backends.store import Index, Range
+from duebell.base.time import MINUTE, SECOND, Duration, Instant, format_duration, format_time
+from duebell.engine.context import Context
+from duebell.engine.jobs.listing import list_records
+from duebell.engine.monitoring.workers import list_workers
+from duebell.engine.transactions.commit import read
+from duebell.model.job import Job, State
+from duebell.model.queue_pause import Brake
+from duebell.model.record import WAKE_LANES, Lane
+from duebell.model.requests import PageQuery
+from duebell.model.schedule import UNWELL, Schedule, ScheduleState
+from duebell.model.stats import PULSE_ID, Pulse
+from duebell.model.worker import Worker
+
+COUNTED_UP_TO = 1000
+
+# Two of EventBridge's ticks can be almost two minutes apart.
+_SILENT_AFTER = 3 * MINUTE
+_STUCK_AFTER = MINUTE
+_SAMPLE = PageQuery(limit=100)
+_COUNTED = (Lane.SCHEDULED, Lane.ACTIVE, Lane.WAITING, Lane.DEAD, Lane.UNREADABLE)
+
+
+class Code(StrEnum):
+    SWEEPER_SILENT = "sweeper_silent"
+    SWEEPER_BEHIND = "sweeper_behind"
+    JOBS_NOT_STARTING = "jobs_not_starting"
+    QUEUE_PAUSED = "queue_paused"
+    NO_WORKER = "no_worker"
+    SCHEDULE_OVERDUE = "schedule_overdue"
+    SCHEDULE_BROKEN = "schedule_broken"
+    SCHEDULE_FAILING = "schedule_failing"
+    SCHEDULE_LATE = "schedule_late"
+    SCHEDULE_SLOW = "schedule_slow"
+    ROWS_UNREADABLE = "rows_unreadable"
+
+
+class Finding(NamedTuple):
+    code: Code
+    subject: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Status:
+    now: Instant
+    problems: list[Finding]
+    pulse: Pulse | None
+    oldest_overdue: Duration
+    counts: dict[str, int]
+    brakes: dict[str, Brake]
+    workers: list[Worker]
+    """The live ones."""
+
+
+def check(ctx: Context) -> Status:
+    now = ctx.clock.now()
+    pulse = read(ctx, lambda tx: tx.get(Pulse, PULSE_ID))
+    brakes, workers, overdue = read_brakes(ctx), live_workers(ctx), oldest_overdue(ctx)
+    counts = {
+        lane.value: len(ctx.store.page(Index.LANE, [Range(lane)], limit=COUNTED_UP_TO))
+        for lane in _COUNTED
+    }
+    problems = [
+        *_check_sweeper(pulse, overdue, now),
+        *_check_consumers(ctx, now),
+        *_check_queues(ctx, brakes, workers),
+        *_check_schedules(ctx, now),
+    ]
+    if unreadable := counts.pop(Lane.UNREADABLE):
+        message = f"{unreadable} damaged rows were set aside; the sweeper's log names them."
+        problems.append(Finding(Code.ROWS_UNREADABLE, None, message))
+    return Status(now, problems, pulse, overdue, counts, brakes, workers)
+
+
+def read_brakes(ctx: Context) -> dict[str, Brake]:
+    found = read(ctx, lambda tx: tx.get_all(Brake, ctx.queues))
+    return {name: brake or Brake(id=name) for name, brake in zip(ctx.queues, found, strict=True)}
+
+
+def live_workers(ctx: Context) -> list[Worker]:
+    now = ctx.clock.now()
+    return [w for w in list_workers(ctx, PageQuery(limit=COUNTED_UP_TO)).items if w.is_alive(now)]
+
+
+def queues_without_worker(ctx: Context, workers: Sequence[Worker]) -> list[str]:
+    served = {queue for worker in workers for queue in worker.queues}
+    return [name for name, queue in ctx.queues.items() if queue.worker and name not in served]
+
+
+def oldest_overdue(ctx: Context) -> Duration:
+    """How long the row that a sweep should have reached first has been waiting."""
+    now = ctx.clock.now()
+    ranges = [Range(lane, 0, now) for lane in (Lane.SCHEDULED, *WAKE_LANES)]
+    return sum(now - entry.at for entry in ctx.store.page(Index.LANE, ranges, limit=1))
+
+
+def _check_sweeper(pulse: Pulse | None, overdue: Duration, now: Instant) -> Iterator[Finding]:
+    consequence = "Until it runs, later jobs are not dispatched and lost ones are not rescued."
+    if pulse is None:
+        message = f"The sweeper has not run yet; a new deployment takes a minute. {consequence}"
+        yield Finding(Code.SWEEPER_SILENT, None, message)
+    elif now - pulse.swept_at > _SILENT_AFTER:
+        message = f"The sweeper has been silent for {_about(now - pulse.swept_at)}. {consequence}"
+        yield Finding(Code.SWEEPER_SILENT, None, message)
+    elif overdue > _SILENT_AFTER:
+        message = f"The sweeper is behind: a row has been due for {_about(overdue)}."
+        yield Finding(Code.SWEEPER_BEHIND, None, message)
+
+
+def _check_consumers(ctx: Context, now: Instant) -> Iterator[Finding]:
+    # Stuck jobs are at the front of the lane, or at its back once rescue has put them off.
+    late = defaultdict(list)
+    for descending in False, True:
+        ranges = [Range(Lane.ACTIVE)]
+        for job in list_records(ctx, Job, Index.LANE, ranges, _SAMPLE, descending=descending).items:
+            if job.state is State.QUEUED and now - max(job.run_at, job.created_at) > _STUCK_AFTER:
+                late[job.spec.queue].append(max(job.run_at, job.created_at))
+    for queue, times in late.items():
+        message = (
+            f"The consumer of queue {queue} is not starting jobs: one has been due for "
+            f"{_about(now - min(times))}. It is down, or it has a backlog."
+        )
+        yield Finding(Code.JOBS_NOT_STARTING, queue, message)
+
+
+def _check_queues(
+    ctx: Context, brakes: dict[str, Brake], workers: Sequence[Worker]
+) -> Iterator[Finding]:
+    for name, brake in brakes.items():
+        if brake.paused_at is not None:
+            since = format_time(brake.paused_at - brake.paused_at % SECOND)
+            message = f"Queue {name} has been paused since {since}. {brake.note or ''}"
+            yield Finding(Code.QUEUE_PAUSED, name, message.strip())
+    for name in queues_without_worker(ctx, workers):
+        yield Finding(Code.NO_WORKER, name, f"Queue {name} has no live worker.")
+
+
+def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
+    soon = [Range(Lane.SCHEDULES, 0, now + MINUTE)]
+    for schedule in list_records(ctx, Schedule, Index.LANE, soon, _SAMPLE).items:
+        if schedule.is_overdue(now):
+            message = (
+                f"Schedule {schedule.id} is overdue by {_about(now - (schedule.cursor or 0))}."
+            )
+            yield Finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
+    for schedule in list_records(ctx, Schedule, Index.GROUP, [Range(UNWELL)], _SAMPLE).items:
+        for code, complaint in _complaints(schedule):
+            yield Finding(code, schedule.id, f"Schedule {schedule.id} {complaint}")
+
+
+def _complaints(schedule: Schedule) -> Iterator[tuple[Code, str]]:
+    if schedule.state is ScheduleState.BROKEN:
+        yield Code.SCHEDULE_BROKEN, f"is broken: {schedule.detail}"
+    if schedule.is_failing:
+        paused = ", and is paused" if schedule.state is ScheduleState.PAUSED else ""
+        yield (
+            Code.SCHEDULE_FAILING,
+            f"has failed {schedule.consecutive_failures} times in a row{paused}.",
+        )
+    if schedule.late_for is not None:
+        yield Code.SCHEDULE_LATE, f"has had no success for {format_time(schedule.late_for)}."
+    if schedule.is_slow:
+        yield Code.SCHEDULE_SLOW, "took over 80% of the time between its runs."
+
+
+def _about(duration: Duration) -> str:
+    return format_duration(duration - duration % (MINUTE if duration > 5 * MINUTE else SECOND))

@@ -1,0 +1,49 @@
+"""What an edit changed in a schedule, for a diff and for the audit record."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from duebell.base import jsontext
+from duebell.engine.context import Context
+from duebell.engine.schedules.define import Defined
+from duebell.engine.security import audit
+from duebell.engine.security.audit import Actor
+from duebell.model.job_spec import JobSpec
+from duebell.model.schedule import Definition
+from duebell.model.schedule_views import definition_view
+from duebell.model.views import View, spec_view
+
+
+def changed_fields(defined: Defined) -> list[View]:
+    before, after = defined
+    old = _fields(before.definition, before.spec) if before else _fields(Definition(), JobSpec())
+    new = _fields(after.definition, after.spec)
+    changes = [
+        {"field": field, "before": old[field], "after": new[field]}
+        for field in new
+        if jsontext.dump(old[field]) != jsontext.dump(new[field])
+    ]
+    if before is not None and not changes and before.definition != after.definition:
+        # What changed is not shown: a large payload, or a secret.
+        changes = [{"field": "job", "before": "…", "after": "…"}]
+    return changes
+
+
+def record_definitions(ctx: Context, actor: Actor, results: Iterable[Defined | Exception]) -> None:
+    alike: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for result in results:
+        if isinstance(result, Exception) or result.before == result.after:
+            continue
+        if result.before is None:
+            alike["schedule.create", None].append(result.after.id)
+        else:
+            # Names alone, as a value may be a payload.
+            fields = [change["field"] for change in changed_fields(result)]
+            fields += ["paused"] * (result.before.paused_by != result.after.paused_by)
+            alike["schedule.edit", ", ".join(dict.fromkeys(fields))].append(result.after.id)
+    for (action, detail), ids in alike.items():
+        audit.record(ctx, actor, action, ids, detail)
+
+
+def _fields(definition: Definition, spec: JobSpec) -> View:
+    return definition_view(definition) | {f"job.{k}": v for k, v in spec_view(spec).items()}

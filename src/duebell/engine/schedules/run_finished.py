@@ -1,0 +1,42 @@
+"""What a run's end means for its schedule."""
+
+from msgspec.structs import replace
+
+from duebell.engine.schedules import overlap
+from duebell.engine.schedules.save import file_schedule
+from duebell.engine.transactions.transaction import Tx
+from duebell.model import job_transitions, schedule_transitions
+from duebell.model.job import Job, Reason
+from duebell.model.schedule import PausedBy, Schedule, ScheduleState
+
+
+def report_end(tx: Tx, job: Job) -> None:
+    schedule = tx.get(Schedule, job.origin.schedule_id) if job.origin else None
+    if schedule is None or job.created_at < schedule.created_at:
+        return
+    if job.linked_from is None:
+        schedule = schedule_transitions.add_outcome(schedule, job)
+    if schedule.state is ScheduleState.ACTIVE and schedule_transitions.has_failed_too_often(
+        schedule
+    ):
+        detail = f"Paused after {schedule.consecutive_failures} failures in a row."
+        schedule = schedule_transitions.pause(schedule, PausedBy.FAILURES, detail)
+    if job.id == schedule.run_id(job.scheduled_for):
+        schedule = replace(schedule, line=tuple(t for t in schedule.line if t != job.scheduled_for))
+    # Always written: a firing that read this run as unfinished must conflict, and read again.
+    file_schedule(tx, overlap.advance_line(tx, schedule))
+
+
+def recheck_turn(tx: Tx, job: Job) -> Job:
+    """A run that has been in line for long: its schedule may be gone."""
+    schedule = tx.get(Schedule, job.origin.schedule_id) if job.origin else None
+    if schedule is None or job.scheduled_for not in schedule.line:
+        return cancel_orphan(tx, job)
+    if (advanced := overlap.advance_line(tx, schedule)) != schedule:
+        file_schedule(tx, advanced)
+    return tx.require(Job, job.id)
+
+
+def cancel_orphan(tx: Tx, job: Job) -> Job:
+    detail = "Its schedule was deleted while it waited for an earlier run."
+    return job_transitions.cancel(job, tx.now, Reason.SCHEDULE_DELETED, detail)

@@ -1,0 +1,1 @@
+"""API keys, the audit record and the secrets that sign webhooks."""

@@ -1,0 +1,84 @@
+"""API keys. They are long and random, so a plain hash is enough, and any format will do."""
+
+import hashlib
+import hmac
+import secrets
+
+from msgspec.structs import replace
+
+from duebell.backends.store import Index, Range
+from duebell.base.errors import Unauthorized
+from duebell.base.time import Duration
+from duebell.engine.context import Context
+from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.security import audit
+from duebell.engine.security.audit import Actor
+from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.commit import read
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.record import Lane
+from duebell.model.requests import PageQuery
+from duebell.model.security.api_key import ApiKey, Role
+
+_ID_LENGTH = 16
+_DIRECTLY = Actor("direct access to the store")
+
+
+def new_secret() -> str:
+    # Not from the engine's randomness, which tests seed. The prefix helps secret scanners.
+    return f"dbk_{secrets.token_hex(24)}"
+
+
+def register(
+    ctx: Context,
+    secret: str,
+    name: str,
+    role: Role,
+    lifetime: Duration | None = None,
+    actor: Actor = _DIRECTLY,
+) -> ApiKey:
+    digest, now = _digest(secret), ctx.clock.now()
+    expires_at = None if lifetime is None else now + lifetime
+    key = ApiKey(
+        id=digest[:_ID_LENGTH],
+        kept_until=expires_at and expires_at + ctx.retention,
+        digest=digest,
+        name=name,
+        role=role,
+        created_at=now,
+        expires_at=expires_at,
+    )
+    key = apply_one(ctx, lambda tx: tx.save(key))
+    audit.record(ctx, actor, "key.create", [key.id], f"{name} ({role})")
+    return key
+
+
+def revoke(ctx: Context, id: str, actor: Actor = _DIRECTLY) -> ApiKey:
+    def change(tx: Tx) -> ApiKey:
+        key = tx.require(ApiKey, id)
+        if key.revoked_at is not None:
+            return key
+        return tx.save(replace(key, revoked_at=tx.now, kept_until=tx.now + ctx.retention))
+
+    key = apply_one(ctx, change)
+    audit.record(ctx, actor, "key.revoke", [key.id], key.name)
+    return key
+
+
+def list_keys(ctx: Context, query: PageQuery) -> Page[ApiKey]:
+    return list_records(ctx, ApiKey, Index.LANE, [Range(Lane.KEYS)], query, descending=True)
+
+
+def authenticate(ctx: Context, secret: str) -> ApiKey:
+    """Reads the row each time, so that a revocation takes effect at once."""
+    digest = _digest(secret)
+    key = read(ctx, lambda tx: tx.get(ApiKey, digest[:_ID_LENGTH]))
+    if key is None or not hmac.compare_digest(key.digest, digest):
+        raise Unauthorized("Authorization: this key is not known here")
+    if (state := key.state(ctx.clock.now())) != "active":
+        raise Unauthorized(f"Authorization: this key is {state}")
+    return key
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

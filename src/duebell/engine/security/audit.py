@@ -1,0 +1,60 @@
+"""The audit record. An entry is written just after its change, and is logged as well."""
+
+import logging
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from duebell.backends.store import Index, Range
+from duebell.base.text import clip, printable
+from duebell.base.time import DAY
+from duebell.engine.context import Context
+from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.transactions.commit import commit
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.operations_requests import AuditQuery
+from duebell.model.record import Lane
+from duebell.model.security.audit import AuditEntry
+
+log = logging.getLogger("duebell")
+
+_KEPT_AT_LEAST = 365 * DAY
+_DETAIL_BYTES = 500
+
+
+class Actor(NamedTuple):
+    name: str
+    key_id: str | None = None
+
+
+def record(
+    ctx: Context, actor: Actor, action: str, targets: Iterable[str], detail: str | None = None
+) -> None:
+    """The change has landed already, so a failure here is logged and not raised."""
+    now = ctx.clock.now()
+    entries = [
+        AuditEntry(
+            id=ctx.nonce(),
+            kept_until=now + max(ctx.retention, _KEPT_AT_LEAST),
+            at=now,
+            actor=actor.name,
+            key_id=actor.key_id,
+            action=action,
+            target=target,
+            detail=detail and clip(detail, _DETAIL_BYTES),
+        )
+        for target in targets
+    ]
+    results = commit(ctx, [partial(Tx.create, record=entry) for entry in entries]).results
+    for entry, result in zip(entries, results, strict=True):
+        lost = " (not stored)" if isinstance(result, Exception) else ""
+        line = printable(f"{actor.name}: {action} {entry.target}{lost}")
+        log.log(logging.ERROR if lost else logging.INFO, "%s", line, extra={"audit": action})
+
+
+def list_entries(ctx: Context, query: AuditQuery) -> Page[AuditEntry]:
+    def matches(entry: AuditEntry) -> bool:
+        return entry.action.startswith(query.action or "") and query.target in (None, entry.target)
+
+    ranges = [Range(Lane.AUDIT)]
+    return list_records(ctx, AuditEntry, Index.LANE, ranges, query, matches, descending=True)

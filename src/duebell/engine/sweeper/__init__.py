@@ -1,0 +1,1 @@
+"""Send the messages that are due, and recover from lost ones."""

@@ -1,0 +1,121 @@
+"""Read what is due from the index, and wake each row. Sweeps may be late, doubled or missed."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+
+from msgspec.structs import replace
+
+from duebell.backends.store import Entry, Index, Put, Range
+from duebell.base.errors import NewerFormat, Unavailable, Unreadable
+from duebell.engine.context import Context
+from duebell.engine.cursors import read_cursor, write_cursor
+from duebell.engine.groups import cancel
+from duebell.engine.limits.release_waiting import wake_limit
+from duebell.engine.monitoring.stats import roll_up
+from duebell.engine.queues.pause import wake_brake
+from duebell.engine.schedules.save import wake_schedule
+from duebell.engine.sweeper.rescue import wake_job
+from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.group import Group
+from duebell.model.job import Job
+from duebell.model.limit import Limit
+from duebell.model.queue_pause import Brake
+from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
+from duebell.model.schedule import Schedule
+
+log = logging.getLogger("duebell")
+
+SHARD = "shard"
+"""The kind of message that hands on the rest of a shard."""
+
+_PAGE = 250
+_PAGES_PER_TICK = 16
+# Ten of these can arrive in one batch, and a sweeper with little CPU must get through them all.
+_PAGES_PER_MESSAGE = 4
+
+# Schedules go first, so that a flood of jobs cannot make them miss a time.
+_PARTS: dict[str, list[Lane]] = {
+    "schedules": [Lane.SCHEDULES],
+    "jobs": [Lane.SCHEDULED, *(lane for lane in WAKE_LANES if lane is not Lane.SCHEDULES)],
+}
+_WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
+    Job.kind: wake_job,
+    Brake.kind: wake_brake,
+    Limit.kind: wake_limit,
+    Schedule.kind: wake_schedule,
+    Group.kind: cancel.wake_group,
+}
+
+
+def tick(ctx: Context) -> None:
+    shards = ctx.store.shards()
+    share, pages_left = max(_PAGES_PER_TICK // shards, 1), _PAGES_PER_TICK
+    failure = None
+    for part, shard in product(_PARTS, range(shards)):
+        try:
+            # With no pages left, the other shards are handed on unread, and so all start at once.
+            pages_left -= _sweep(ctx, part, shard, None, pages=min(share, pages_left))
+        except Unavailable as error:
+            failure = error
+    if failure:
+        raise failure
+    try:
+        roll_up(ctx)
+    except Unavailable as error:
+        log.warning("The sweep is done, but its counts were not stored: %s", error)
+
+
+def continue_shard(ctx: Context, message: Message) -> None:
+    part, shard, cursor = message.id.split(":")
+    _sweep(ctx, part, int(shard), read_cursor(cursor), pages=_PAGES_PER_MESSAGE)
+
+
+def _sweep(ctx: Context, part: str, shard: int, after: Entry | None, pages: int) -> int:
+    """Returns how many full pages were swept."""
+    for swept in range(pages):
+        entries = ctx.store.page(Index.LANE, _due(ctx, part), limit=_PAGE, after=after, shard=shard)
+        taken_by_others = _wake(ctx, entries)
+        # There is no leader: a sweeper that keeps coming second leaves the shard to the first.
+        if len(entries) < _PAGE or taken_by_others > _PAGE // 2:
+            return swept
+        after = entries[-1]
+    now = ctx.clock.now()
+    rest = f"{part}:{shard}:{write_cursor(after) if after else ''}"
+    ctx.queue.publish([Message(CONTROL_QUEUE, SHARD, rest, ticket=0, due=now)], now)
+    return pages
+
+
+def _due(ctx: Context, part: str) -> list[Range]:
+    now = ctx.clock.now()
+    return [Range(x, 0, now + (ctx.lookahead if x is Lane.SCHEDULED else 0)) for x in _PARTS[part]]
+
+
+def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
+    """Returns how many of the rows needed nothing."""
+    results = apply(ctx, [partial(_wake_row, entry.key) for entry in entries])
+    for entry, result in zip(entries, results, strict=True):
+        if isinstance(result, Unreadable) and result.key == entry.key:
+            log.error("Setting a row aside: %s", result)
+            _set_aside(ctx, entry)
+        elif isinstance(result, Exception):
+            log.warning("Row %s is left for a later sweep: %r", entry.key, result)
+        elif isinstance(result, Group):
+            cancel.continue_marking(ctx, result)
+    return results.count(None)
+
+
+def _wake_row(key: str, tx: Tx) -> Record | None:
+    kind, _, id = key.partition("#")
+    if kind not in _WAKERS:
+        raise NewerFormat(f"{key} is a kind of row that this release does not know")
+    return _WAKERS[kind](id, tx)
+
+
+def _set_aside(ctx: Context, entry: Entry) -> None:
+    """Out of the sweep's way, with its body untouched for someone to look at."""
+    for row in ctx.store.get_many([entry.key]).values():
+        places = row.places._replace(lane=(Lane.UNREADABLE, ctx.clock.now()))
+        ctx.store.write([[Put(replace(row, places=places), row.version)]])

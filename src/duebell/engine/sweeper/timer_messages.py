@@ -1,0 +1,39 @@
+"""The sweeper's own queue: schedules that are due, lines that may move, and shards handed on."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from duebell.base.errors import is_passing
+from duebell.engine.context import Context
+from duebell.engine.limits.release_waiting import admit
+from duebell.engine.queues.pause import release_line
+from duebell.engine.schedules.fire import fire
+from duebell.engine.sweeper import sweep
+from duebell.engine.transactions.after_commit import apply
+from duebell.model.limit import Limit
+from duebell.model.queue_pause import Brake
+from duebell.model.record import Message
+from duebell.model.schedule import Schedule
+
+log = logging.getLogger("duebell")
+
+# These read an index first, so they go one by one, the most urgent kind first.
+_STEPS = {Limit.kind: admit, Brake.kind: release_line, sweep.SHARD: sweep.continue_shard}
+
+
+def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:
+    """Returns the messages that must come again."""
+    firing = [message for message in due if message.kind == Schedule.kind]
+    results = apply(ctx, [partial(fire, message) for message in firing])
+    failures = {m: r for m, r in zip(firing, results, strict=True) if isinstance(r, Exception)}
+    for kind, step in _STEPS.items():
+        for message in (message for message in due if message.kind == kind):
+            try:
+                step(ctx, message)
+            except Exception as error:
+                failures[message] = error
+    for message, failure in failures.items():
+        log.warning("The %s %s was not dealt with: %r", message.kind, message.id, failure)
+    # Anything else would fail again, and its row's wake time brings it back in any case.
+    return [message for message, failure in failures.items() if is_passing(failure)]

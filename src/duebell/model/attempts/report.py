@@ -1,0 +1,35 @@
+"""What a consumer has to say about an attempt."""
+
+import traceback
+from types import TracebackType
+from typing import Self
+
+from msgspec import Raw, Struct
+
+from duebell.base.jsontext import NULL
+from duebell.base.time import Duration
+from duebell.model.job import Outcome
+
+
+class Report(Struct, frozen=True):
+    outcome: Outcome
+    result: Raw = NULL
+    error: str | None = None
+    traceback: str | None = None
+    wait: Duration | None = None
+    """Before the next attempt, in place of the backoff."""
+
+    @classmethod
+    def of_exception(cls, error: BaseException) -> Self:
+        summary = "".join(traceback.format_exception_only(error))
+        # The frames that lead to the handler are the same for every job, and tell nothing.
+        first = error.__traceback__
+        while first and first.tb_next and _is_ours(first):
+            first = first.tb_next
+        # The summary closes the traceback as well, and once is enough.
+        frames = "".join(traceback.format_exception(None, error, first)).removesuffix(summary)
+        return cls(Outcome.FAILED, error=summary.strip(), traceback=frames.rstrip() or None)
+
+
+def _is_ours(entry: TracebackType) -> bool:
+    return str(entry.tb_frame.f_globals.get("__name__")).startswith(("duebell.", "asyncio."))

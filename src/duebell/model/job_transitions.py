@@ -1,0 +1,259 @@
+"""The rules of a job's life, each a pure function of the record and the time."""
+
+from zlib import crc32
+
+from msgspec import json
+from msgspec.structs import replace
+
+from duebell.base import bounds
+from duebell.base.text import clip, quoted
+from duebell.base.time import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    Duration,
+    Instant,
+    format_duration,
+    format_time,
+)
+from duebell.model.attempts.report import Report
+from duebell.model.job import Attempt, Hold, Job, Lease, Outcome, Reason, State
+from duebell.model.job_spec import JobSpec, RetryPolicy
+
+FIRST_RESCUE = 30 * SECOND
+SLOWEST_RESCUE = 30 * MINUTE
+# What a job waits for lets it go. This second look is only a safety net.
+FIRST_RECHECK = HOUR
+SLOWEST_RECHECK = 14 * DAY
+
+
+def create(id: str, spec: JobSpec, due: Instant, nonce: str, now: Instant) -> Job:
+    return Job(
+        id=id,
+        spec=spec,
+        nonce=nonce,
+        created_at=now,
+        state=State.SCHEDULED,
+        scheduled_for=due,
+        run_at=due,
+        start_by=_start_by(spec, due),
+        # No message for an earlier job with this id will match.
+        ticket=int(nonce, 16) >> 16,
+    )
+
+
+def wait_until(job: Job, due: Instant) -> Job:
+    """New terms: a message sent for the old ones no longer matches."""
+    return replace(
+        job,
+        state=State.SCHEDULED,
+        run_at=due,
+        ticket=job.ticket + 1,
+        dispatches=0,
+        wake_at=None,
+        lease=None,
+        hold=None,
+        invited=False,
+    )
+
+
+def move(job: Job, due: Instant) -> Job:
+    keeps_its_place = job.hold is Hold.EARLIER_RUN
+    moved = replace(job, run_at=due) if keeps_its_place else wait_until(job, due)
+    # A run stays the run of its intended time.
+    scheduled_for = job.scheduled_for if job.origin or job.linked_from else due
+    return replace(moved, scheduled_for=scheduled_for, start_by=_start_by(job.spec, due))
+
+
+def hold(job: Job, why: Hold, now: Instant) -> Job:
+    # Ever rarer, or a long line would cost writes in proportion to the square of its length.
+    patience = min(max(2 * (now - job.run_at), FIRST_RECHECK), SLOWEST_RECHECK)
+    wake_at = max(job.run_at, now) + patience
+    if job.start_by is not None:
+        wake_at = min(wake_at, job.start_by + 1)
+    return replace(job, state=State.WAITING, hold=why, wake_at=wake_at, dispatches=0)
+
+
+def release(job: Job, now: Instant) -> Job:
+    return wait_until(job, max(job.run_at, now))
+
+
+def dispatch(job: Job, now: Instant) -> Job:
+    """Send the message, or send it again if nothing came of the last one."""
+    # From here a backlog looks like a lost message, so repeats thin out fast.
+    patience = min(FIRST_RESCUE << 2 * min(job.dispatches, 8), SLOWEST_RESCUE)
+    # Only repeats are spread out: a burst that stays in order dirties few pages of the index.
+    spread = int(patience * _jitter(job) / 2) if job.dispatches else 0
+    deadline = max(job.run_at, now) + patience + spread
+    return replace(job, state=State.QUEUED, dispatches=job.dispatches + 1, wake_at=deadline)
+
+
+def begin(job: Job, lease: Lease, now: Instant) -> Job:
+    attempts = (*job.attempts, Attempt(job.attempt + 1, started_at=now))
+    if len(attempts) > bounds.ATTEMPTS_KEPT:
+        # The first failure often explains the rest.
+        attempts = attempts[:1] + attempts[2:]
+    # Moving the wake time costs two index writes, so it moves only if it would delay a rescue.
+    wake_at = job.wake_at if job.wake_at and job.wake_at <= lease.until + MINUTE else lease.until
+    return replace(
+        job,
+        state=State.RUNNING,
+        attempt=job.attempt + 1,
+        attempts=attempts,
+        lease=lease,
+        wake_at=wake_at,
+        unknown_since=None,
+        reason=None,
+        detail=None,
+    )
+
+
+def hand_back(job: Job, now: Instant) -> Job:
+    """Undo `begin`, for an attempt whose handler was never called."""
+    job = replace(job, attempt=job.attempt - 1, attempts=job.attempts[:-1])
+    return _go_again(job, SECOND, now)
+
+
+def conclude(job: Job, retry: RetryPolicy, report: Report, now: Instant) -> Job:
+    """End the running attempt, and decide what comes next."""
+    job = _record(job, report, now)
+    match report.outcome:
+        case Outcome.SUCCEEDED | Outcome.DELIVERED:
+            return _succeed(job, report, now)
+        case _ if job.cancel_requested:
+            return _cancelled_while_running(job, now)
+        case Outcome.REJECTED:
+            return bury(job, Reason.REJECTED, f"Rejected: {job.error}", now)
+        case Outcome.GAVE_UP:
+            return bury(job, Reason.GAVE_UP, f"Gave up: {job.error}", now)
+        case Outcome.SNOOZED:
+            return _snooze(job, report.wait or 0, now)
+    if job.attempt >= retry.attempts:
+        detail = f"Attempts exhausted ({job.attempt} of {retry.attempts}). Last: {job.error}"
+        return bury(job, Reason.ATTEMPTS_EXHAUSTED, detail, now)
+    wait = retry.backoff_after(job.attempt, _jitter(job)) if report.wait is None else report.wait
+    return wait_until(job, now + wait)
+
+
+def lose_lease(job: Job, lease: Lease, now: Instant) -> Job:
+    error = "Lease lost: the consumer stopped without saying how the attempt ended"
+    # Waiting for the lease to run out was backoff enough.
+    return conclude(job, lease.retry, Report(Outcome.LEASE_LOST, error=error, wait=0), now)
+
+
+def await_handler(job: Job, now: Instant) -> Job:
+    """No handler has the task. A deploy may be under way, so wait, and spend no attempt."""
+    since = job.unknown_since or now
+    missing = f"No handler for task {quoted(job.spec.task or '')} on queue {job.spec.queue}"
+    give_up_at = since + bounds.UNKNOWN_TASK_WAIT
+    if now >= give_up_at:
+        waited = format_duration(bounds.UNKNOWN_TASK_WAIT)
+        return bury(job, Reason.UNKNOWN_TASK, f"{missing} after {waited}.", now)
+    wait = min(max(now - since, 5 * SECOND), 2 * MINUTE)
+    return replace(
+        wait_until(job, min(now + wait, give_up_at)),
+        unknown_since=since,
+        reason=Reason.UNKNOWN_TASK,
+        detail=f"{missing}; waiting for one until {format_time(give_up_at)}.",
+    )
+
+
+def expired(job: Job, now: Instant) -> Job | None:
+    """The job as dead, if it is too late to start."""
+    if job.start_by is None or now <= job.start_by:
+        return None
+    return bury(job, Reason.EXPIRED, f"Expired: not started by {format_time(job.start_by)}.", now)
+
+
+def cancel(job: Job, now: Instant, reason: Reason = Reason.CANCELLED, detail: str = "") -> Job:
+    if job.state is State.RUNNING:
+        return replace(job, cancel_requested=True)
+    return _end(job, State.CANCELLED, now, reason, detail or "Cancelled on request.")
+
+
+def bury(job: Job, reason: Reason, detail: str, now: Instant) -> Job:
+    return _end(job, State.DEAD, now, reason, detail)
+
+
+def replay(job: Job, now: Instant) -> Job:
+    """A fresh budget and expiry. The history and the idempotency key stay."""
+    return replace(
+        wait_until(job, now),
+        start_by=_start_by(job.spec, now),
+        attempt=0,
+        snoozes=0,
+        replays=job.replays + 1,
+        follow_ups=(),
+        cancel_requested=False,
+        unknown_since=None,
+        finished_at=None,
+        kept_until=None,
+        reason=None,
+        detail=None,
+    )
+
+
+def _record(job: Job, report: Report, now: Instant) -> Job:
+    ended = replace(
+        job.attempts[-1],
+        finished_at=now,
+        outcome=report.outcome,
+        error=report.error and _fit(report.error, bounds.ERROR_BYTES),
+        traceback=report.traceback and _fit(report.traceback, bounds.TRACEBACK_BYTES),
+    )
+    return replace(job, attempts=(*job.attempts[:-1], ended))
+
+
+def _fit(text: str, size: int) -> str:
+    # In the row, each quote, backslash and line break takes two bytes.
+    clipped = clip(text, size)
+    return clipped if len(json.encode(clipped)) <= size * 5 // 4 else clip(text, size // 2)
+
+
+def _succeed(job: Job, report: Report, now: Instant) -> Job:
+    # The work is done, so a result that cannot be kept must not make it run again.
+    size = len(report.result)
+    if size > bounds.RESULT_BYTES:
+        detail = f"The result was not kept: {size} bytes, over the {bounds.RESULT_BYTES} allowed."
+        return _end(job, State.SUCCEEDED, now, None, detail)
+    return replace(_end(job, State.SUCCEEDED, now, None, job.error), result=report.result)
+
+
+def _snooze(job: Job, wait: Duration, now: Instant) -> Job:
+    if job.snoozes >= bounds.SNOOZES:
+        return bury(job, Reason.SNOOZES_EXHAUSTED, f"Snoozed {job.snoozes} times.", now)
+    return _go_again(replace(job, attempt=job.attempt - 1, snoozes=job.snoozes + 1), wait, now)
+
+
+def _go_again(job: Job, wait: Duration, now: Instant) -> Job:
+    if job.cancel_requested:
+        return _cancelled_while_running(job, now)
+    return wait_until(job, now + wait)
+
+
+def _cancelled_while_running(job: Job, now: Instant) -> Job:
+    detail = "Cancelled while it ran, so it was not tried again."
+    return _end(job, State.CANCELLED, now, Reason.CANCELLED, detail)
+
+
+def _end(job: Job, state: State, now: Instant, reason: Reason | None, detail: str | None) -> Job:
+    return replace(
+        job,
+        state=state,
+        finished_at=now,
+        reason=reason,
+        detail=detail,
+        lease=None,
+        hold=None,
+        wake_at=None,
+    )
+
+
+def _start_by(spec: JobSpec, due: Instant) -> Instant | None:
+    return None if spec.expires_after is None else due + spec.expires_after
+
+
+def _jitter(job: Job) -> float:
+    """From 0 to 1. It comes from the record, so deciding twice gives the same answer."""
+    return crc32(f"{job.nonce}{job.ticket}{job.dispatches}".encode()) / 2**32

@@ -1,0 +1,24 @@
+from duebell.base.time import Instant
+from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
+
+
+class Brake(Record, frozen=True, kw_only=True):
+    """Exists once a queue has been paused. Its id is the queue's name."""
+
+    kind = "brake"
+
+    paused_at: Instant | None = None
+    note: str | None = None
+    watch_until: Instant = 0
+    """After a resume, the line is read again until then, as the index lags."""
+    due: Instant | None = None
+    ticket: int = 0
+    wake_at: Instant | None = None
+
+    def places(self) -> Places:
+        return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))
+
+    def message(self) -> Message | None:
+        if self.due is None:
+            return None
+        return Message(CONTROL_QUEUE, self.kind, self.id, self.ticket, self.due)

@@ -1,0 +1,36 @@
+"""When a schedule runs, as its author wrote it. `duebell.timing` works out the times."""
+
+from datetime import date
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from duebell.base.time import Duration, Instant
+
+Dialect: TypeAlias = Literal["unix", "spring", "quartz", "aws"]
+GapRule: TypeAlias = Literal["shift", "skip"]
+FoldRule: TypeAlias = Literal["first", "second", "both"]
+OnMatch: TypeAlias = Literal["skip", "next", "previous"]
+
+
+class Dst(Struct, frozen=True, omit_defaults=True):
+    gap: GapRule = "shift"
+    fold: FoldRule = "first"
+
+
+class Calendar(Struct, frozen=True, omit_defaults=True):
+    holidays: str | None = None
+    dates: tuple[date, ...] = ()
+    weekends: bool = False
+    on_match: OnMatch = "skip"
+
+
+class Timing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    cron: str | None = None
+    every: Duration | None = None
+    dialect: Dialect | None = None
+    timezone: str = "UTC"
+    dst: Dst = Dst()
+    calendar: Calendar | None = None
+    start_at: Instant | None = None
+    end_at: Instant | None = None

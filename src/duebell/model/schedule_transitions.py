@@ -1,0 +1,105 @@
+"""The rules that change a schedule's record, each a pure function."""
+
+from msgspec.structs import replace
+
+from duebell.base import bounds
+from duebell.base.time import Instant
+from duebell.model.job import Job, State
+from duebell.model.schedule import Gap, GapReason, PausedBy, RunSummary, Schedule, ScheduleState
+
+
+def move_cursor(schedule: Schedule, cursor: Instant | None) -> Schedule:
+    """New terms: a message sent for the old ones no longer matches."""
+    schedule = replace(schedule, cursor=cursor, ticket=schedule.ticket + 1, dispatches=0)
+    if schedule.state is ScheduleState.PAUSED:
+        return schedule
+    if runs_left(schedule) == 0:
+        return _end(schedule, f"It has made its {schedule.definition.max_runs} runs.")
+    if cursor is None:
+        return _end(schedule, "It has no more times.")
+    return replace(schedule, state=ScheduleState.ACTIVE, detail=None)
+
+
+def runs_left(schedule: Schedule) -> int | None:
+    most = schedule.definition.max_runs
+    return None if most is None else max(most - schedule.runs, 0)
+
+
+def pause(schedule: Schedule, by: PausedBy, detail: str) -> Schedule:
+    paused = replace(schedule, state=ScheduleState.PAUSED, paused_by=by, detail=detail)
+    if schedule.cursor is not None:
+        # What is left of a catch-up is given up.
+        paused = replace(paused, catch_up_to=min(schedule.catch_up_to, schedule.cursor - 1))
+    return move_cursor(paused, schedule.cursor)
+
+
+def resume(schedule: Schedule) -> Schedule:
+    # Or the next failure would pause it again at once.
+    failures = 0 if schedule.paused_by is PausedBy.FAILURES else schedule.consecutive_failures
+    active = replace(
+        schedule, state=ScheduleState.ACTIVE, paused_by=None, consecutive_failures=failures
+    )
+    return move_cursor(active, schedule.cursor)
+
+
+def mark_broken(schedule: Schedule, cause: str) -> Schedule:
+    """The cursor stays, so that the times are accounted for once it is mended."""
+    return replace(schedule, state=ScheduleState.BROKEN, detail=cause, dispatches=0)
+
+
+def add_gap(schedule: Schedule, gap: Gap, previous_time: Instant | None = None) -> Schedule:
+    """A gap that goes on from `previous_time`, for the same reason, is merged with it."""
+    missed = gap.count if gap.reason is GapReason.MISSED else 0
+    counted = replace(
+        schedule, missed=schedule.missed + missed, skipped=schedule.skipped + gap.count - missed
+    )
+    gaps = schedule.gaps
+    if gaps and (gaps[-1].reason, gaps[-1].last) == (gap.reason, previous_time):
+        gap = replace(gap, first=gaps[-1].first, count=gaps[-1].count + gap.count)
+        gaps = gaps[:-1]
+    return replace(counted, gaps=(*gaps, gap)[-bounds.GAPS_KEPT :])
+
+
+def add_outcome(schedule: Schedule, run: Job) -> Schedule:
+    last = run.attempts[-1] if run.attempts else None
+    took = last.finished_at - last.started_at if last and last.finished_at else None
+    summary = RunSummary(run.id, run.scheduled_for, run.state, run.listed_at, took)
+    # A replayed run takes the place of its earlier outcome.
+    recent = (*(other for other in schedule.recent if other.id != run.id), summary)
+    failures = {State.SUCCEEDED: 0, State.DEAD: schedule.consecutive_failures + 1}
+    if run.state is State.SUCCEEDED:
+        awaited = tuple(time for time in schedule.awaited if time > run.scheduled_for)
+        still_late = (schedule.late_for or 0) > run.scheduled_for
+        schedule = replace(
+            schedule, awaited=awaited, late_for=schedule.late_for if still_late else None
+        )
+    return replace(
+        schedule,
+        recent=recent[-bounds.RUNS_KEPT :],
+        consecutive_failures=failures.get(run.state, schedule.consecutive_failures),
+    )
+
+
+def await_success(schedule: Schedule, time: Instant) -> Schedule:
+    """A time has come, whether or not it gets a run."""
+    if schedule.definition.alert_after is None or time in schedule.awaited:
+        return schedule
+    # The oldest decide when the alert is raised, and the newest whether a success clears it.
+    return replace(schedule, awaited=(*schedule.awaited[: bounds.RUNS_KEPT - 1], time))
+
+
+def raise_alert(schedule: Schedule, now: Instant) -> Schedule:
+    after = schedule.definition.alert_after
+    late = [time for time in schedule.awaited if after and time + after <= now]
+    if not late:
+        return schedule
+    return replace(schedule, awaited=schedule.awaited[len(late) :], late_for=late[-1])
+
+
+def has_failed_too_often(schedule: Schedule) -> bool:
+    most = schedule.definition.pause_after_failures
+    return most is not None and schedule.consecutive_failures >= most
+
+
+def _end(schedule: Schedule, detail: str) -> Schedule:
+    return replace(schedule, state=ScheduleState.ENDED, cursor=None, detail=detail)

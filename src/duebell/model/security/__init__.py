@@ -1,0 +1,1 @@
+"""API keys, audit entries and the secrets that sign webhooks."""

@@ -1,0 +1,35 @@
+from enum import StrEnum
+from typing import Literal
+
+from duebell.base.time import Instant
+from duebell.model.record import Lane, Places, Record
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    PRODUCER = "producer"
+    ADMIN = "admin"
+
+    def covers(self, needed: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(needed)
+
+
+class ApiKey(Record, frozen=True, kw_only=True):
+    """The key itself is never stored. The id is the start of its digest."""
+
+    kind = "key"
+
+    digest: str
+    name: str
+    role: Role
+    created_at: Instant
+    expires_at: Instant | None = None
+    revoked_at: Instant | None = None
+
+    def state(self, now: Instant) -> Literal["active", "expired", "revoked"]:
+        if self.revoked_at is not None:
+            return "revoked"
+        return "expired" if self.expires_at is not None and self.expires_at <= now else "active"
+
+    def places(self) -> Places:
+        return Places(lane=(Lane.KEYS, self.created_at))

@@ -1,0 +1,18 @@
+from duebell.base.time import Instant
+from duebell.model.record import Lane, Places, Record
+
+
+class AuditEntry(Record, frozen=True, kw_only=True):
+    """Who did what to which thing. It never holds a payload or a secret."""
+
+    kind = "audit"
+
+    at: Instant
+    actor: str
+    key_id: str | None = None
+    action: str
+    target: str
+    detail: str | None = None
+
+    def places(self) -> Places:
+        return Places(lane=(Lane.AUDIT, self.at))

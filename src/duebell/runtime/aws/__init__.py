@@ -1,0 +1,1 @@
+"""Nodes on AWS: in Lambda, and in a worker."""

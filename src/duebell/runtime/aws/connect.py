@@ -1,0 +1,71 @@
+"""The engine on DynamoDB and SQS."""
+
+import logging
+import sys
+from random import SystemRandom
+
+import boto3
+from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
+
+from duebell.backends.aws.clients import CLIENT_CONFIG
+from duebell.backends.aws.dynamodb import DynamoStore
+from duebell.backends.aws.sqs import SqsQueue
+from duebell.base.time import SECOND
+from duebell.engine.context import Context, QueueInfo
+from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, Record
+from duebell.runtime.aws.settings import Settings
+from duebell.runtime.clock import SystemClock
+from duebell.runtime.telemetry.change_metrics import measure_change
+from duebell.runtime.telemetry.cloudwatch import Metrics
+from duebell.runtime.telemetry.logs import log_change
+
+
+def connect(settings: Settings, metrics: Metrics | None = None) -> Context:
+    def observe(before: Record | None, after: Record) -> None:
+        log_change(before, after)
+        if metrics is not None:
+            measure_change(metrics, before, after)
+
+    urls = {name: queue.url for name, queue in settings.queues.items()} | {
+        CONTROL_QUEUE: settings.control_queue_url,
+        RELAY_QUEUE: settings.relay_queue_url,
+        DEAD_LETTER_QUEUE: settings.dead_letter_queue_url,
+    }
+    session = boto3.Session()
+    sqs = SqsQueue(session.client("sqs", config=CLIENT_CONFIG), urls)
+    dynamodb = session.client("dynamodb", config=CLIENT_CONFIG)
+    return Context(
+        store=DynamoStore(dynamodb, settings.table, settings.shards),
+        name=settings.name,
+        queue=sqs,
+        outbox=sqs,
+        clock=SystemClock(),
+        # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
+        random=SystemRandom(),
+        queues={
+            name: QueueInfo(
+                queue.plain, queue.max_timeout and queue.max_timeout * SECOND, queue.worker
+            )
+            for name, queue in settings.queues.items()
+        },
+        lookahead=settings.lookahead * SECOND,
+        retention=settings.retention * SECOND,
+        observe=observe,
+    )
+
+
+def start_function() -> tuple[Settings, Context, Metrics]:
+    """A Lambda function's cold start. Its handler must flush the metrics."""
+    settings = Settings.from_environment()
+    log_as_json(settings.name)
+    metrics = Metrics(settings.name)
+    return settings, connect(settings, metrics), metrics
+
+
+def log_as_json(deployment: str, quiet: bool = False) -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(LambdaPowertoolsFormatter(service=deployment, utc=True))
+    log = logging.getLogger("duebell")
+    log.handlers = [handler]
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False

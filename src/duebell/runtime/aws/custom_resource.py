@@ -1,0 +1,44 @@
+"""Answer CloudFormation, which otherwise waits for an hour."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import urllib3
+
+from duebell.base.text import clip
+
+log = logging.getLogger("duebell")
+
+# The whole answer may be 4 KB.
+_REASON_BYTES = 1000
+
+
+@dataclass
+class Resource:
+    physical_id: str
+
+
+@contextmanager
+def answering(event: Mapping[str, Any]) -> Iterator[Resource]:
+    resource = Resource(event.get("PhysicalResourceId", event["LogicalResourceId"]))
+    answer = {name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")}
+    try:
+        yield resource
+        answer["Status"] = "SUCCESS"
+    except Exception as error:
+        log.exception("A custom resource failed")
+        answer |= {"Status": "FAILED", "Reason": clip(str(error), _REASON_BYTES)}
+    answer["PhysicalResourceId"] = resource.physical_id
+    # The URL is signed for an empty content type.
+    urllib3.request(
+        "PUT",
+        event["ResponseURL"],
+        body=json.dumps(answer),
+        headers={"Content-Type": ""},
+        timeout=10,
+        retries=urllib3.Retry(total=5, backoff_factor=0.5, status_forcelist=(500, 502, 503)),
+    )

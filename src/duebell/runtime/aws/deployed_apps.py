@@ -1,0 +1,79 @@
+"""Keep apps' schedules in step with a stack, through renames, replacements and rollbacks."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from duebell.engine.context import Context
+from duebell.engine.schedules.save import file_schedule
+from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.commit import read, unwrap
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.record import Record
+from duebell.model.schedule import Schedule
+from duebell.runtime.sync_schedules import sync_declared
+
+_ID = "apps"
+
+
+class Deployed(Record, frozen=True, kw_only=True):
+    """CloudFormation makes a resource's successor before it deletes it, so two can share an owner.
+
+    The owner's schedules go with the last of them.
+    """
+
+    kind = "deployed"
+
+    owners: dict[str, str]
+    """By resource."""
+
+
+def deploy(
+    ctx: Context, resource: str, owner: str, schedules: Sequence[Mapping[str, object]]
+) -> None:
+    """A renamed app takes its schedules along, with their cursors and pauses."""
+    former = _sole_owner(ctx, resource) or owner
+    moving = [str(schedule["id"]) for schedule in schedules] if former != owner else []
+    try:
+        _hand_over(ctx, moving, former, owner)
+        sync_declared(ctx, owner, schedules)
+    except Exception:
+        _hand_over(ctx, moving, owner, former)
+        raise
+    if former != owner:
+        sync_declared(ctx, former, [])
+    apply_one(ctx, partial(_record, resource, owner))
+
+
+def remove(ctx: Context, resource: str) -> None:
+    if owner := _sole_owner(ctx, resource):
+        sync_declared(ctx, owner, [])
+    apply_one(ctx, partial(_record, resource, None))
+
+
+def _sole_owner(ctx: Context, resource: str) -> str | None:
+    """The resource's owner, unless another resource has it too."""
+    owners = read(ctx, _owners)
+    owner = owners.pop(resource, None)
+    return None if owner in owners.values() else owner
+
+
+def _owners(tx: Tx) -> dict[str, str]:
+    deployed = tx.get(Deployed, _ID)
+    return dict(deployed.owners) if deployed else {}
+
+
+def _record(resource: str, owner: str | None, tx: Tx) -> None:
+    owners = _owners(tx) | {resource: owner}
+    tx.save(Deployed(id=_ID, owners={key: name for key, name in owners.items() if name}))
+
+
+def _hand_over(ctx: Context, ids: Sequence[str], giver: str, taker: str) -> None:
+    def change(id: str, tx: Tx) -> None:
+        schedule = tx.get(Schedule, id)
+        if schedule and schedule.owner == giver:
+            file_schedule(tx, replace(schedule, owner=taker))
+
+    for result in apply(ctx, [partial(change, id) for id in ids]):
+        unwrap(result)

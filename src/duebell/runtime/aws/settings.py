@@ -1,0 +1,60 @@
+"""What the construct tells each function and worker, through DUEBELL_* variables."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+import msgspec
+
+from duebell.base.errors import Invalid
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class QueueSettings(msgspec.Struct, frozen=True):
+    url: str
+    plain: bool = False
+    """Subscribers get an envelope from the relay, and need no SDK."""
+    max_timeout: Positive | None = None
+    """The most seconds that the queue's consumer can give one attempt."""
+    worker: bool = False
+    """Read by `duebell worker`, so its jobs wait when none is running."""
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    table: str
+    queues: dict[str, QueueSettings]
+    """A JSON object, by queue name."""
+    control_queue_url: str
+    relay_queue_url: str
+    dead_letter_queue_url: str
+    shards: Positive = 4
+    lookahead: Annotated[int, msgspec.Meta(gt=0, le=900)] = 300
+    """Seconds. SQS delays a message for 15 minutes at most."""
+    retention: Positive = 30 * 24 * 3600
+    """Seconds for which a job's record outlives the job."""
+    webhook_networks: str = ""
+    """For the relay: the non-public networks that it may reach, as comma-separated CIDRs."""
+    app: str | None = None
+    """For a consumer: its handlers, as module:attribute."""
+    queue: str = "default"
+    """For a consumer: the queue that feeds it."""
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        values: dict[str, object] = {
+            name.removeprefix("DUEBELL_").lower(): value
+            for name, value in environment.items()
+            if name.startswith("DUEBELL_")
+        }
+        required = [field.name for field in msgspec.structs.fields(cls) if field.required]
+        if missing := [f"DUEBELL_{name.upper()}" for name in required if name not in values]:
+            raise Invalid(f"{', '.join(missing)}: not set; the construct gives these variables")
+        try:
+            values["queues"] = msgspec.json.decode(environment["DUEBELL_QUEUES"])
+            return msgspec.convert(values, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"a DUEBELL_* variable is wrong: {error}") from None
+        except msgspec.DecodeError as error:
+            raise Invalid(f"DUEBELL_QUEUES: {error}") from None

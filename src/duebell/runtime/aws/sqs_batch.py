@@ -1,0 +1,53 @@
+"""One SQS batch in Lambda: its messages going in, and the partial batch response coming out."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from duebell.backends.codec import decode_message
+from duebell.base.errors import Unavailable
+from duebell.base.time import SECOND
+from duebell.engine.context import Context
+from duebell.model.record import Message
+
+log = logging.getLogger("duebell")
+
+# Messages are sent to come up to 1.8 s early. Any more is not worth paying Lambda to wait for.
+LONGEST_HOLD = 2 * SECOND
+
+
+class SqsBatch:
+    def __init__(self, ctx: Context, event: Mapping[str, Any], queue: str) -> None:
+        self._ctx = ctx
+        self._ids: dict[Message, list[str]] = defaultdict(list)
+        self._failed: list[str] = []
+        for record in event["Records"]:
+            try:
+                self._ids[decode_message(record["body"], queue)].append(record["messageId"])
+            except Unavailable as error:
+                log.error("Message %s cannot be read: %s", record["messageId"], error)
+                self._failed.append(record["messageId"])
+        soon = ctx.clock.now() + LONGEST_HOLD
+        self.messages = [message for message in self._ids if message.due <= soon]
+        self._early = [message for message in self._ids if message.due > soon]
+
+    def send_again(self, messages: list[Message]) -> None:
+        self.fail(send_again(self._ctx, messages))
+
+    def fail(self, messages: Iterable[Message]) -> None:
+        self._failed += [id for message in messages for id in self._ids[message]]
+
+    def response(self) -> dict[str, Any]:
+        self.send_again(self._early)
+        return {"batchItemFailures": [{"itemIdentifier": id} for id in self._failed]}
+
+
+def send_again(ctx: Context, messages: list[Message]) -> list[Message]:
+    """A message left in SQS stays hidden for long; a new one is prompt. Returns those not sent."""
+    now = ctx.clock.now()
+    # A second at least, or a job that cannot start would go round without a pause.
+    again = {replace(message, due=max(message.due, now + SECOND)): message for message in messages}
+    return [again[message] for message in ctx.queue.publish(list(again), now)]

@@ -1,0 +1,1 @@
+"""Take due messages, run their attempts and keep their leases."""

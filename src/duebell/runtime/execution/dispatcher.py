@@ -1,0 +1,132 @@
+"""The consumer's loop, the same in Lambda, in a worker and in `duebell serve`."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from duebell.backends.memory import MemoryQueue
+from duebell.base.time import SECOND, Duration, Instant
+from duebell.engine.attempts.batch import Ended, Turn, take_turn
+from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.context import Context
+from duebell.engine.transactions.after_commit import settle
+from duebell.model.record import Message
+from duebell.runtime.execution.attempts import Attempts
+from duebell.runtime.execution.lease_renewal import Renewals
+
+log = logging.getLogger("duebell")
+
+# Waits are cut short, as the wall clock can jump: a laptop wakes, or a test moves it.
+LONGEST_WAIT = SECOND // 4
+_RECORD_AGAIN_AFTER = SECOND // 2
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Queues that share slots. An earlier queue is served first."""
+
+    queues: tuple[str, ...]
+    slots: int
+
+
+class Dispatcher:
+    """Leases no more jobs than it has free slots, and never waits to fill a batch."""
+
+    def __init__(
+        self, ctx: Context, consumer: Consumer, inbox: MemoryQueue, pools: Sequence[Pool]
+    ) -> None:
+        self._ctx = ctx
+        self._consumer = consumer
+        self._inbox = inbox
+        self.pools = pools
+        self._woken = threading.Event()
+        self._unrecorded: list[Ended] = []
+        self._record_at: Instant = 0
+        self.attempts = Attempts(ctx, consumer.handlers, self._woken)
+        self._accepting = True
+        self._renewals = Renewals(ctx, self.attempts, consumer.renewable_lease)
+        inbox.listen((queue for pool in pools for queue in pool.queues), self._woken)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.attempts.running or self._unrecorded)
+
+    def stop_by(self, instant: Instant) -> None:
+        self._consumer = replace(self._consumer, stops_at=instant)
+
+    def step(self) -> Turn:
+        """Commit whatever is ready. The caller decides what becomes of messages left over."""
+        self._woken.clear()
+        now = self._ctx.clock.now()
+        self._renewals.renew_due(now)
+        ended = self.attempts.collect(now)
+        if now >= self._record_at:
+            ended, self._unrecorded = self._unrecorded + ended, []
+        due = self._take(now)
+        if not ended and not due:
+            return Turn()
+        turn = take_turn(self._ctx, self._consumer, ended, due)
+        leased_at = self._ctx.clock.now()
+        for work in turn.started:
+            if leased_at < min(work.lease.deadline, work.lease.until):
+                self.attempts.start(work)
+            else:
+                # This process stalled, and the job may be running elsewhere by now.
+                turn.unrecorded.append(Ended(work, None))
+        if turn.unrecorded:
+            self._unrecorded += turn.unrecorded
+            self._record_at = now + _RECORD_AGAIN_AFTER
+        settle(self._ctx, turn.saved)
+        return turn
+
+    def next_step_at(self) -> Instant | None:
+        """When there will be something to do, unless an attempt ends or a message comes first."""
+        open_queues = [queue for pool, free in self._free() if free for queue in pool.queues]
+        times = (
+            self._inbox.next_due(open_queues),
+            self.attempts.next_deadline(),
+            self._record_at if self._unrecorded else None,
+        )
+        return min((time for time in times if time is not None), default=None)
+
+    def wait(self) -> None:
+        self.attempts.let_begin()
+        until = self.next_step_at()
+        wait = LONGEST_WAIT if until is None else min(until - self._ctx.clock.now(), LONGEST_WAIT)
+        if wait > 0:
+            self._woken.wait(wait / SECOND)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop_accepting(self) -> None:
+        self._accepting = False
+
+    def drain(self, grace: Duration) -> None:
+        """Start nothing more, and wait for the running attempts. Any left lose their leases."""
+        self.stop_accepting()
+        give_up_at = self._ctx.clock.now() + grace
+        self.step()
+        if self.busy:
+            log.info("Waiting for running jobs to end; press Ctrl+C to stop now")
+        while self.busy and self._ctx.clock.now() < give_up_at:
+            self.wait()
+            self.step()
+        self.attempts.close()
+
+    def _take(self, now: Instant) -> list[Message]:
+        due: list[Message] = []
+        for pool, free in self._free():
+            for queue in pool.queues:
+                taken = self._inbox.take(queue, now, free)
+                due += taken
+                free -= len(taken)
+        return due
+
+    def _free(self) -> list[tuple[Pool, int]]:
+        if not self._accepting:
+            return []
+        running = Counter(work.job.spec.route for work in self.attempts.running)
+        return [(p, max(p.slots - sum(running[q] for q in p.queues), 0)) for p in self.pools]

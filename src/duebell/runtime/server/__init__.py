@@ -1,0 +1,1 @@
+"""The node of `duebell serve`, and its HTTP server."""

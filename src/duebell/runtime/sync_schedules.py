@@ -1,0 +1,27 @@
+"""Sync the schedules that an app declares."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from duebell.base import jsontext
+from duebell.base.errors import Invalid
+from duebell.engine.context import Context
+from duebell.engine.schedules.sync import sync
+from duebell.engine.security.audit import Actor
+from duebell.model.schedule_requests import SyncRequest
+
+
+def sync_declared(ctx: Context, owner: str, schedules: Sequence[Mapping[str, object]]) -> None:
+    """A schedule that the owner no longer declares is deleted."""
+    body = jsontext.dump({"owner": owner, "schedules": schedules, "prune": True})
+    try:
+        sync(ctx, SyncRequest.parse(jsontext.load_body(body)), Actor(owner))
+    except Invalid as error:
+        # In code, a schedule is known by its id and not by its place in a list.
+        raise Invalid(
+            re.sub(
+                r"schedules\[(\d+)\]\.",
+                lambda match: f"schedule {schedules[int(match[1])]['id']}: ",
+                error.detail,
+            )
+        ) from None

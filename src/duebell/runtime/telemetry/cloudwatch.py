@@ -1,0 +1,80 @@
+"""CloudWatch metrics, gathered from any thread and written to the log in the embedded format."""
+
+import json
+import sys
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aws_lambda_powertools.metrics import MetricUnit
+from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import (
+    AmazonCloudWatchEMFProvider,
+)
+
+from duebell.base.time import SECOND, Duration
+from duebell.runtime.loops import looping
+
+NAMESPACE = "Duebell"
+
+# At 100, Powertools prints the line itself, in two writes that another thread can come between.
+_VALUES_PER_LINE = 99
+_FLUSH_EVERY_SECONDS = 30
+
+
+class Metrics:
+    """Apart from Powertools' shared `Metrics`, to which a user's handlers may add dimensions."""
+
+    def __init__(self, deployment: str) -> None:
+        self._deployment = deployment
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._samples: dict[tuple[str, MetricUnit], list[float]] = defaultdict(list)
+
+    def count(self, name: str, amount: int = 1) -> None:
+        with self._lock:
+            self._counts[name] += amount
+
+    def gauge(self, name: str, value: int) -> None:
+        with self._lock:
+            self._samples[name, MetricUnit.Count].append(value)
+
+    def time(self, name: str, duration: Duration) -> None:
+        with self._lock:
+            self._samples[name, MetricUnit.Seconds].append(max(duration, 0) / SECOND)
+
+    def flush(self) -> None:
+        with self._lock:
+            counts, self._counts = self._counts, Counter()
+            series, self._samples = self._samples, defaultdict(list)
+        for name, amount in counts.items():
+            series[name, MetricUnit.Count].append(amount)
+        for start in range(0, max(map(len, series.values()), default=0), _VALUES_PER_LINE):
+            # `service` is the one dimension: under any other name, Powertools would add a second
+            # one in a consumer that sets POWERTOOLS_SERVICE_NAME.
+            line = AmazonCloudWatchEMFProvider(namespace=NAMESPACE, service=self._deployment)
+            for (name, unit), values in series.items():
+                for value in values[start : start + _VALUES_PER_LINE]:
+                    line.add_metric(name, unit, value)
+            sys.stdout.write(json.dumps(line.serialize_metric_set(), separators=(",", ":")) + "\n")
+            sys.stdout.flush()
+
+    @contextmanager
+    def flushed(self) -> Iterator[None]:
+        """Around one invocation, however it ends."""
+        try:
+            yield
+        finally:
+            self.flush()
+
+    @contextmanager
+    def flushed_regularly(self) -> Iterator[None]:
+        """Around a worker's life."""
+        stopping = threading.Event()
+
+        def step() -> None:
+            stopping.wait(_FLUSH_EVERY_SECONDS)
+            self.flush()
+
+        with self.flushed(), looping("metrics", step, stopping.set):
+            yield

@@ -1,0 +1,84 @@
+"""Log lines for what happens to jobs. They name the job and never quote its payload."""
+
+import logging
+
+from duebell.base.text import printable
+from duebell.base.time import format_time
+from duebell.model.job import Job, State
+from duebell.model.record import Record
+from duebell.model.schedule import FAILURES_TOLERATED, Schedule, ScheduleState
+
+log = logging.getLogger("duebell")
+
+
+def log_change(before: Record | None, after: Record) -> None:
+    if isinstance(before, Schedule) and isinstance(after, Schedule):
+        _log_schedule(before, after)
+    if not isinstance(before, Job) or not isinstance(after, Job) or before.nonce != after.nonce:
+        return
+    if was_sent_again(before, after):
+        extra = _names(after) | {"dispatches": after.dispatches}
+        log.info("%s %s has not started, so it is sent again", _task(after), after.id, extra=extra)
+    if before.lease and not after.lease and len(after.attempts) == len(before.attempts):
+        _log_attempt(before, after)
+    if after.state is State.DEAD and before.state is not State.DEAD:
+        extra = _names(after) | {"reason": after.reason}
+        log.error("%s %s is dead: %s", _task(after), after.id, after.reason, extra=extra)
+
+
+def was_sent_again(before: Job, after: Job) -> bool:
+    return after.ticket == before.ticket and after.dispatches > max(before.dispatches, 1)
+
+
+def became_late(before: Schedule, after: Schedule) -> bool:
+    return after.late_for is not None and after.late_for != before.late_for
+
+
+def _log_schedule(before: Schedule, after: Schedule) -> None:
+    extra = {"schedule_id": after.id}
+    if (missed := after.missed - before.missed) > 0:
+        log.warning("Schedule %s missed %d of its times", after.id, missed, extra=extra)
+    if became_late(before, after):
+        time = format_time(after.late_for or 0)
+        log.warning("Schedule %s has had no success for %s", after.id, time, extra=extra)
+    if (failures := after.consecutive_failures) > max(
+        before.consecutive_failures, FAILURES_TOLERATED
+    ):
+        log.warning("Schedule %s has failed %d times in a row", after.id, failures, extra=extra)
+    if after.state is not before.state:
+        level = logging.ERROR if after.state is ScheduleState.BROKEN else logging.INFO
+        detail = printable(after.detail or "")
+        log.log(level, "Schedule %s is %s. %s", after.id, after.state, detail, extra=extra)
+
+
+def _log_attempt(before: Job, after: Job) -> None:
+    attempt = after.attempts[-1]
+    level = logging.WARNING if attempt.error else logging.INFO
+    if not log.isEnabledFor(level) or attempt.finished_at is None:
+        return
+    late_ms = round((attempt.started_at - before.run_at) / 1000, 1)
+    took_ms = round((attempt.finished_at - attempt.started_at) / 1000, 1)
+    # An error's message may quote the payload, so only its type is logged.
+    error = attempt.traceback and attempt.error and attempt.error.partition(":")[0]
+    log.log(
+        level,
+        "%s %s %s%s: attempt %d started %s ms late and took %s ms",
+        *(_task(after), after.id, attempt.outcome, f" ({printable(error)})" if error else ""),
+        *(attempt.number, late_ms, took_ms),
+        extra=_names(after)
+        | {"attempt": attempt.number, "outcome": attempt.outcome}
+        | {"late_ms": late_ms, "duration_ms": took_ms},
+    )
+
+
+def _task(job: Job) -> str:
+    return job.spec.task or "webhook"
+
+
+def _names(job: Job) -> dict[str, object]:
+    return {
+        "job_id": job.id,
+        "task": job.spec.task,
+        "queue": job.spec.queue,
+        "schedule_id": job.schedule_id,
+    }

@@ -1,0 +1,128 @@
+"""The client's calls about jobs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Unpack
+from uuid import uuid4
+
+from duebell.base.errors import Conflict, Invalid, Unavailable
+from duebell.model.answers import GroupCancellation, JobBatchItem, JobInfo, JobPage
+from duebell.model.operations_answers import BulkResult
+from duebell.sdk.client.batches import send_batch, with_id
+from duebell.sdk.client.options import BulkOptions, JobChanges, JobFields, JobFilter
+from duebell.sdk.client.transport import Transport
+from duebell.sdk.job_options import JobBody
+
+
+class Jobs:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def create(
+        self,
+        task: str | None = None,
+        payload: object = None,
+        *,
+        id: str | None = None,
+        **fields: Unpack[JobFields],
+    ) -> JobInfo:
+        """Create a job for a task or a `url`. The same id and fields again find the same job."""
+        return self.submit({"id": id, "task": task, "payload": payload, **fields})
+
+    def put(
+        self, id: str, task: str | None = None, payload: object = None, **fields: Unpack[JobFields]
+    ) -> JobInfo:
+        """Create a job, in place of any with this id that is not running."""
+        return self.submit({"id": id, "task": task, "payload": payload, **fields}, replace=True)
+
+    def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo:
+        """Create a job from its body, as the HTTP API takes it."""
+        if not replace:
+            return self._call("POST", body=with_id(body))
+        if not body.get("id"):
+            raise Invalid("id: is required with replace=True")
+        headers = {"Idempotency-Key": uuid4().hex}
+        answer = self._http.request(
+            "PUT", "v1", "jobs", str(body["id"]), body=body, headers=headers
+        )
+        return JobInfo.model_validate(answer)
+
+    def batch(self, jobs: Iterable[JobBody]) -> Sequence[JobBatchItem]:
+        """Create up to 500. Each succeeds or fails on its own, so check each item's `error`."""
+        items = send_batch(self._http, "jobs", [with_id(job) for job in jobs])
+        return [JobBatchItem.model_validate(item) for item in items]
+
+    def get(self, id: str) -> JobInfo:
+        return self._call("GET", id)
+
+    def list(
+        self, *, page_size: int | None = None, **filters: Unpack[JobFilter]
+    ) -> Iterator[JobInfo]:
+        """Every match, fetched a page at a time."""
+        items = self._http.pages("v1", "jobs", query={**filters, "limit": page_size})
+        return map(JobInfo.model_validate, items)
+
+    def page(
+        self, *, limit: int | None = None, cursor: str | None = None, **filters: Unpack[JobFilter]
+    ) -> JobPage:
+        """One page. It may be empty and still have a cursor."""
+        query = {**filters, "limit": limit, "cursor": cursor}
+        return JobPage.model_validate(self._http.request("GET", "v1", "jobs", query=query))
+
+    def update(self, id: str, **changes: Unpack[JobChanges]) -> JobInfo:
+        """Move a job, or change its payload, before it starts."""
+        return self._call("PATCH", id, body=changes)
+
+    def cancel(self, id: str) -> JobInfo:
+        return self._call("DELETE", id)
+
+    def retry(self, id: str) -> JobInfo:
+        """Replay a dead job."""
+        # A blind repeat would replay a job that has died again. Its count says what landed.
+        replays, pauses = self.get(id).replays, self._http.pauses()
+        while True:
+            try:
+                return self._call("POST", id, "retry", once=True)
+            except (Conflict, Unavailable) as error:
+                again = isinstance(error, Unavailable) and any(True for _ in pauses)
+                if (job := self.get(id)).replays > replays:
+                    return job
+                if not again:
+                    raise
+
+    def retry_matching(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Replay every dead job that matches."""
+        # A repeat would replay the jobs that have died again.
+        return self._change_matching("retry", options, once=True)
+
+    def cancel_matching(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Cancel every unfinished job that matches."""
+        return self._change_matching("cancel", options, once=False)
+
+    def _change_matching(self, action: str, options: BulkOptions, once: bool) -> BulkResult:
+        parts: list[BulkResult] = []
+        while not parts or parts[-1].cursor is not None:
+            body = {**options, "cursor": parts[-1].cursor if parts else None}
+            answer = self._http.request("POST", "v1", "jobs", action, body=body, once=once)
+            parts.append(BulkResult.model_validate(answer))
+        return BulkResult(
+            dry_run=parts[0].dry_run,
+            matched=sum(part.matched for part in parts),
+            changed=sum(part.changed for part in parts),
+            ids=[id for part in parts for id in part.ids],
+            failures=[failure for part in parts for failure in part.failures],
+            cursor=None,
+        )
+
+    def _call(self, method: str, *path: str, body: object = None, once: bool = False) -> JobInfo:
+        answer = self._http.request(method, "v1", "jobs", *path, body=body, once=once)
+        return JobInfo.model_validate(answer)
+
+
+class Groups:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def cancel(self, group: str) -> GroupCancellation:
+        """Cancel a group's unfinished jobs. None of them starts after this returns."""
+        answer = self._http.request("POST", "v1", "groups", group, "cancel")
+        return GroupCancellation.model_validate(answer)

@@ -1,0 +1,60 @@
+"""The keyword arguments of the client's calls, as the HTTP API names them."""
+
+from collections.abc import Mapping
+from typing import Literal, TypedDict
+
+from duebell.base.time import TimeLike
+from duebell.sdk.job_options import Terms, When
+from duebell.sdk.schedule_options import ScheduleOptions
+
+JobState = Literal["scheduled", "queued", "running", "waiting", "succeeded", "dead", "cancelled"]
+
+
+class JobChanges(When, total=False):
+    payload: object
+
+
+class JobFields(Terms, When, total=False):
+    url: str
+    method: str
+    headers: Mapping[str, str]
+
+
+class JobMatch(TypedDict, total=False):
+    task: str | None
+    queue: str | None
+    group: str | None
+    schedule_id: str | None
+    since: TimeLike | None
+    until: TimeLike | None
+    reason: str | None
+    error: str | None
+    error_group: str | None
+
+
+class BulkOptions(JobMatch, total=False):
+    all: bool
+    dry_run: bool
+
+
+class JobFilter(JobMatch, total=False):
+    state: JobState | None
+    order: Literal["asc", "desc"] | None
+
+
+class ScheduleFields(ScheduleOptions, total=False):
+    cron: str | None
+
+
+class ScheduleFilter(TypedDict, total=False):
+    prefix: str | None
+    group: str | None
+    state: Literal["active", "paused", "ended", "broken"] | None
+    owner: str | None
+
+
+class TriggerOptions(TypedDict, total=False):
+    id: str | None
+    scheduled_for: TimeLike | None
+    payload: object
+    note: str | None

@@ -1,0 +1,35 @@
+"""Where `task.schedule` sends a job: to the engine that runs this process, or else over HTTP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from duebell.model.answers import JobInfo
+
+
+class Submitter(Protocol):
+    def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo: ...
+
+
+# For the whole process, so that threads started by a handler see it too.
+_bound: list[Submitter] = []
+
+
+@contextmanager
+def bind(submitter: Submitter) -> Iterator[None]:
+    _bound.append(submitter)
+    try:
+        yield
+    finally:
+        _bound.remove(submitter)
+
+
+def current_submitter() -> Submitter:
+    if _bound:
+        return _bound[-1]
+    from duebell.sdk.client.client import default_client
+
+    return default_client().jobs

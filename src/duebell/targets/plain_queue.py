@@ -1,0 +1,31 @@
+"""Hand a job to an SQS queue whose subscribers need no SDK."""
+
+from duebell.backends.queue import Outbox
+from duebell.base import jsontext
+from duebell.base.errors import Unavailable
+from duebell.base.time import HOUR, SECOND
+from duebell.engine.attempts.consumer import Work
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.run import Run
+from duebell.model.job import Outcome
+from duebell.model.job_spec import JobSpec, RetryPolicy, TaskTerms
+from duebell.model.views import envelope_view
+
+# A hand-off fails only when SQS or a permission does, which takes longer to mend than a minute.
+_TERMS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))
+
+
+class PlainQueues:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+
+    def terms(self, spec: JobSpec) -> TaskTerms:
+        return _TERMS
+
+    def run(self, work: Work, run: Run) -> Report:
+        envelope = jsontext.dump(envelope_view(work.job, work.payload))
+        try:
+            self._outbox.send(work.job.spec.queue, envelope.decode())
+        except Unavailable as error:
+            return Report(Outcome.FAILED, error=str(error))
+        return Report(Outcome.DELIVERED)

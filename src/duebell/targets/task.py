@@ -1,0 +1,75 @@
+"""Run an app's handler for one attempt, and say how it went."""
+
+import inspect
+from collections.abc import Awaitable
+from contextlib import ExitStack
+from typing import Any
+
+from duebell.base import jsontext
+from duebell.engine.attempts.consumer import Work
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.run import Run
+from duebell.model.attempts.signals import Signal
+from duebell.model.job import Outcome
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.sdk.app import App
+from duebell.sdk.payloads import Misfit
+from duebell.sdk.task import Task
+
+
+class AppHandlers:
+    def __init__(self, app: App) -> None:
+        self._app = app
+
+    def terms(self, spec: JobSpec) -> TaskTerms | None:
+        task = self._find(spec)
+        return task.terms if task else None
+
+    def run(self, work: Work, run: Run) -> Report:
+        task = self._find(work.job.spec)
+        assert task is not None, "terms() said that there is a handler"
+        try:
+            payload = task.read_payload(work.payload)
+        except Misfit as error:
+            return Report(Outcome.REJECTED, error=str(error))
+        try:
+            return self._call(task, payload, run)
+        except Signal as signal:
+            return signal.report
+
+    def _find(self, spec: JobSpec) -> Task[Any, Any] | None:
+        return self._app.tasks.get(spec.task or "", self._app.fallback_task)
+
+    def _call(self, task: Task[Any, Any], payload: object, run: Run) -> Report:
+        result = None
+        with ExitStack() as stack:
+            for wrapper in self._app.wrappers:
+                stack.enter_context(wrapper(run))
+            result = task(payload, run)
+            if inspect.isawaitable(result):
+                result = _run_async(result, run)
+            # Returning a signal is an easy slip, and must not count as success.
+            if isinstance(result, Signal):
+                raise result
+        return _success(result)
+
+
+def _run_async(awaitable: Awaitable[object], run: Run) -> object:
+    # A loop for each attempt, so that a handler that blocks cannot hold up its neighbours.
+    import asyncio
+
+    async def within_time() -> object:
+        async with asyncio.timeout(run.time_left.total_seconds()):
+            return await awaitable
+
+    return asyncio.run(within_time())
+
+
+def _success(result: object) -> Report:
+    if result is None:
+        return Report(Outcome.SUCCEEDED)
+    try:
+        return Report(Outcome.SUCCEEDED, jsontext.compact(jsontext.dump(result)))
+    except Exception as error:
+        # The work is done, so a result that cannot be kept must not make it run again.
+        return Report(Outcome.SUCCEEDED, error=f"The result was not kept: {error}")

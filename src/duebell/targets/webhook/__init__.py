@@ -1,0 +1,1 @@
+"""Send a job to a URL."""

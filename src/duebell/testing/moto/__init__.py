@@ -1,0 +1,1 @@
+"""A deployment on moto, in this process."""

@@ -1,0 +1,201 @@
+"""A deployment on moto: the real adapters and Lambda functions, with this in Lambda's place."""
+
+import json
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+from unittest.mock import patch
+
+import boto3
+from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.dynamodb.models import dynamodb_backends
+from moto.sqs.models import sqs_backends
+
+from duebell.backends.aws.dynamodb_items import INDEXES, read_sort_key
+from duebell.backends.codec import decode_message
+from duebell.backends.store import Index
+from duebell.base import jsontext
+from duebell.base.errors import Unavailable
+from duebell.base.time import SECOND, Instant, to_instant
+from duebell.engine.security import api_keys
+from duebell.model.job_spec import DEFAULT_QUEUE
+from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, WAKE_LANES, Lane
+from duebell.model.security.api_key import Role
+from duebell.runtime.aws.connect import connect
+from duebell.runtime.aws.settings import Settings
+from duebell.sdk.app import App
+from duebell.sdk.submitter import bind
+from duebell.testing.clock import FakeClock, fake_clock
+from duebell.testing.moto.lambdas import EnvironmentEnded, Function, shared_session
+from duebell.testing.moto.setup import create_table, fake_aws
+from duebell.testing.scheduler import FakeScheduler
+
+_TABLE = "duebell"
+_CONSUMER_SECONDS = 300
+_VISIBILITY_SECONDS = 6 * _CONSUMER_SECONDS
+_MOST_RECEIVES = 5
+
+
+@contextmanager
+def cloud_scheduler(
+    app: App,
+    start: datetime,
+    *,
+    queues: Iterable[str] = (),
+    plain_queues: Iterable[str] = (),
+    shards: int = 1,
+) -> Iterator["CloudScheduler"]:
+    with fake_aws(), fake_clock(to_instant(start)) as clock:
+        consumed = sorted({DEFAULT_QUEUE, *app.queues, *queues})
+        scheduler = CloudScheduler(app, clock, consumed, list(plain_queues), shards)
+        with bind(scheduler.client.jobs):
+            yield scheduler
+
+
+class CloudScheduler(FakeScheduler):
+    def __init__(
+        self, app: App, clock: FakeClock, consumed: list[str], plain: list[str], shards: int
+    ) -> None:
+        create_table(_TABLE)
+        self.sqs = boto3.client("sqs")
+        self.urls = self._create_queues([CONTROL_QUEUE, RELAY_QUEUE, *consumed, *plain])
+        self.environment = self._describe(consumed, plain, shards)
+        with patch("boto3.Session", shared_session):
+            ctx = connect(Settings.from_environment(self.environment))
+        super().__init__(ctx, clock, api_keys.new_secret())
+        api_keys.register(ctx, self.key, "test", Role.ADMIN)
+
+        def function(name: str, seconds: int, queue: str = DEFAULT_QUEUE) -> Function:
+            return Function(name, self.environment | {"DUEBELL_QUEUE": queue}, app, clock, seconds)
+
+        self.api = function("api", 29)
+        self._api_lock = threading.RLock()
+        self.consumers = {
+            CONTROL_QUEUE: function("sweeper", 120),
+            RELAY_QUEUE: function("relay", 60),
+            **{queue: function("consumer", _CONSUMER_SECONDS, queue) for queue in consumed},
+        }
+
+    def tick(self) -> None:
+        self.consumers[CONTROL_QUEUE].invoke({"source": "aws.events"})
+
+    def deliver(self) -> None:
+        while due := [q for q in self.consumers if (self._due_at(q) or _NEVER) <= self.clock.now()]:
+            for queue in due:
+                self.consume(queue, self.receive(queue))
+
+    def receive(self, queue: str) -> list[dict[str, Any]]:
+        """Up to ten messages, as the records of a Lambda event."""
+        answer = self.sqs.receive_message(QueueUrl=self.urls[queue], MaxNumberOfMessages=10)
+        return [
+            {"messageId": m["MessageId"], "receiptHandle": m["ReceiptHandle"], "body": m["Body"]}
+            for m in answer.get("Messages", [])
+        ]
+
+    def consume(self, queue: str, records: list[dict[str, Any]]) -> None:
+        """Invoke the queue's function, and delete the messages that it did not report as failed."""
+        with suppress(EnvironmentEnded):
+            response = self.consumers[queue].invoke({"Records": records})
+            failed = {item["itemIdentifier"] for item in response["batchItemFailures"]}
+            self._delete(queue, [r for r in records if r["messageId"] not in failed])
+
+    def take_messages(self, queue: str) -> list[str]:
+        """Empty a plain queue, and return the bodies."""
+        bodies = []
+        while records := self.receive(queue):
+            bodies += [record["body"] for record in records]
+            self._delete(queue, records)
+        return bodies
+
+    def take_dead_letters(self) -> list[Any]:
+        return [jsontext.load(body) for body in self.take_messages(DEAD_LETTER_QUEUE)]
+
+    def _delete(self, queue: str, records: list[dict[str, Any]]) -> None:
+        if records:
+            self.sqs.delete_message_batch(
+                QueueUrl=self.urls[queue],
+                Entries=[
+                    {"Id": str(n), "ReceiptHandle": record["receiptHandle"]}
+                    for n, record in enumerate(records)
+                ],
+            )
+
+    def _call_api(self, event: dict[str, Any]) -> dict[str, Any]:
+        # Handlers call from their own threads, and Lambda gives a function one event at a time.
+        with self._api_lock:
+            answer: dict[str, Any] = self.api.invoke(event)
+        return answer
+
+    def _next_wake(self, after: Instant) -> Instant | None:
+        # A query for each lane at each step would be most of a test's time, so look inside moto.
+        index = INDEXES[Index.LANE]
+        early = dict.fromkeys(WAKE_LANES, 0) | {Lane.SCHEDULED: self.ctx.lookahead}
+        table = dynamodb_backends[DEFAULT_ACCOUNT_ID]["us-east-1"].get_table(_TABLE)
+        rows = [item.attrs for item in table.all_items() if index.attribute in item.attrs]
+        wakes = (
+            read_sort_key(row[index.sort_attribute].value).at - early[lane]
+            for row in rows
+            if (lane := row[index.attribute].value.partition("#")[0]) in early
+        )
+        return min((wake for wake in wakes if wake > after), default=None)
+
+    def _next_message_due(self) -> Instant | None:
+        return min(filter(None, map(self._due_at, self.consumers)), default=None)
+
+    def _due_at(self, queue: str) -> Instant | None:
+        # SQS has no call that shows a delayed message, so this looks inside moto.
+        stored = sqs_backends[DEFAULT_ACCOUNT_ID]["us-east-1"].queues[_sqs_name(queue)]
+        return min(map(_deliverable_at, stored._messages), default=None)
+
+    def _create_queues(self, names: list[str]) -> dict[str, str]:
+        dead = self.sqs.create_queue(
+            QueueName=_sqs_name(DEAD_LETTER_QUEUE), Attributes=_KEPT_FOR_EVER
+        )["QueueUrl"]
+        arn = f"arn:aws:sqs:us-east-1:{DEFAULT_ACCOUNT_ID}:{_sqs_name(DEAD_LETTER_QUEUE)}"
+        redrive = {"deadLetterTargetArn": arn, "maxReceiveCount": _MOST_RECEIVES}
+        attributes = _KEPT_FOR_EVER | {
+            "VisibilityTimeout": str(_VISIBILITY_SECONDS),
+            "RedrivePolicy": json.dumps(redrive),
+        }
+        return {DEAD_LETTER_QUEUE: dead} | {
+            name: self.sqs.create_queue(QueueName=_sqs_name(name), Attributes=attributes)[
+                "QueueUrl"
+            ]
+            for name in names
+        }
+
+    def _describe(self, consumed: list[str], plain: list[str], shards: int) -> dict[str, str]:
+        queues = {
+            **{q: {"url": self.urls[q], "max_timeout": _CONSUMER_SECONDS - 10} for q in consumed},
+            **{q: {"url": self.urls[q], "plain": True} for q in plain},
+        }
+        return {
+            "DUEBELL_NAME": "test",
+            "DUEBELL_TABLE": _TABLE,
+            "DUEBELL_WEBHOOK_NETWORKS": "127.0.0.0/8,::1/128",
+            "DUEBELL_SHARDS": str(shards),
+            "DUEBELL_QUEUES": json.dumps(queues),
+            "DUEBELL_CONTROL_QUEUE_URL": self.urls[CONTROL_QUEUE],
+            "DUEBELL_RELAY_QUEUE_URL": self.urls[RELAY_QUEUE],
+            "DUEBELL_DEAD_LETTER_QUEUE_URL": self.urls[DEAD_LETTER_QUEUE],
+        }
+
+
+_NEVER = 2**63
+# Unlike SQS, moto takes any retention. A test that jumps a year can still read what was sent.
+_KEPT_FOR_EVER: Any = {"MessageRetentionPeriod": str(100 * 365 * 24 * 3600)}
+
+
+def _sqs_name(queue: str) -> str:
+    return queue.replace("~", "duebell-")
+
+
+def _deliverable_at(message: Any) -> Instant:
+    visible_at = int(message.visible_at * 1000) + SECOND // 1000
+    delayed_until = int(message.delayed_until * 1000)
+    try:
+        return max(visible_at, delayed_until, decode_message(message.body).due)
+    except Unavailable:
+        return max(visible_at, delayed_until)

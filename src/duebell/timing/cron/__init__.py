@@ -1,0 +1,1 @@
+"""Parse a cron expression, and find its times in a zone."""

@@ -1,0 +1,82 @@
+"""Cron fields in four dialects, read into one form."""
+
+import re
+from dataclasses import dataclass, field
+
+from duebell.base.errors import Invalid
+from duebell.model.recurrence import Dialect
+from duebell.timing.cron import fields
+from duebell.timing.cron.days import EVERY_DAY, EVERY_WEEKDAY, DayRule, read_days, read_weekdays
+
+_FIVE = "minute hour day-of-month month day-of-week"
+_LAYOUTS: dict[Dialect, tuple[tuple[int, ...], str]] = {
+    "unix": ((5,), _FIVE),
+    "spring": ((6,), f"second {_FIVE}"),
+    "quartz": ((6, 7), f"second {_FIVE} [year]"),
+    "aws": ((5, 6), f"{_FIVE} [year]"),
+}
+
+
+@dataclass(frozen=True)
+class Cron:
+    seconds: tuple[int, ...]
+    minutes: tuple[int, ...]
+    hours: tuple[int, ...]
+    days: DayRule
+    wildcard: bool = False
+    """Follows real time through a clock change, as in Debian's cron."""
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+
+def read_cron(words: list[str], dialect: Dialect) -> Cron:
+    counts, layout = _LAYOUTS[dialect]
+    if len(words) not in counts:
+        raise Invalid(
+            f"cron: {dialect} takes {' or '.join(map(str, counts))} fields, not {len(words)}; "
+            f'write "{layout}" with no command, or set another dialect'
+        )
+    if dialect == "unix":
+        # Kubernetes takes ? for * in any field.
+        words = [word.replace("?", "*") for word in words]
+    if dialect in ("unix", "aws"):
+        words = ["0", *words]
+    second, minute, hour, day, month, weekday, year = [*words, "*"][:7]
+
+    seconds = fields.SECOND.expand(second)
+    minutes = fields.MINUTE.expand(minute)
+    hours = fields.HOUR.expand(hour)
+    days = EVERY_DAY if day == "?" else read_days(day)
+    months = fields.MONTH.expand(month)
+    weekdays = EVERY_WEEKDAY if weekday == "?" else read_weekdays(weekday, dialect)
+    years = None if year == "*" else fields.YEAR.expand(year)
+    if dialect in ("quartz", "aws") and (day == "?") == (weekday == "?"):
+        raise Invalid(
+            f"cron: {dialect} needs ? in exactly one of day-of-month and day-of-week; "
+            "put ? in the one that does not matter"
+        )
+
+    notes = _long_steps(second, minute, hour, day, month)
+    # Debian looks only at the first character, so */2 counts as unrestricted.
+    either = dialect == "unix" and day[0] != "*" and weekday[0] != "*"
+    if either and (days == EVERY_DAY or weekdays == EVERY_WEEKDAY):
+        days, weekdays, either = EVERY_DAY, EVERY_WEEKDAY, False
+    if dialect == "unix" and not either and days != EVERY_DAY and weekdays != EVERY_WEEKDAY:
+        notes.append(
+            "A day field starts with *, so both day fields must match, as in Debian cron; "
+            "Kubernetes would run when either does"
+        )
+    if dialect == "quartz" and re.search(r"[A-Za-z]/", f"{month} {weekday}"):
+        notes.append("The step after a name is applied; Quartz would ignore it")
+    rule = DayRule(days, weekdays, either, months, years)
+    return Cron(seconds, minutes, hours, rule, "*" in (minute[0], hour[0]), tuple(notes))
+
+
+def _long_steps(*texts: str) -> list[str]:
+    kinds = fields.SECOND, fields.MINUTE, fields.HOUR, fields.DAY, fields.MONTH
+    return [
+        f"The step /{int(step)} is longer than the {kind.name} field, so only its first value "
+        "matches; use an interval for even spacing"
+        for kind, text in zip(kinds, texts, strict=True)
+        for step in re.findall(r"/([0-9]+)", text)[:1]
+        if int(step) > len(kind.whole())
+    ]

@@ -1,0 +1,123 @@
+"""A worker's dispatcher, stepped a second at a time on both backends."""
+
+import threading
+from contextlib import closing
+from unittest.mock import patch
+
+import pytest
+
+from duebell.backends.memory import MemoryQueue
+from duebell.backends.store import Result
+from duebell.base.time import DAY, SECOND
+from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.transactions.commit import read as read_store
+from duebell.model.job import Job
+from duebell.runtime.execution.dispatcher import Dispatcher, Pool
+from duebell.targets.task import AppHandlers
+from tests.support import outcomes, read
+
+LEASE = 30
+PATIENCE = 30
+
+
+class LongJob:
+    """Runs until it is released or interrupted."""
+
+    def __init__(self, scheduler, app):
+        self.scheduler = scheduler
+        self.calls = 0
+        self.released, self.entered, self.left = (threading.Event() for _ in range(3))
+        app.task("long")(self._handle)
+        consumer = Consumer(
+            handlers=AppHandlers(app),
+            default_timeout=DAY,
+            max_timeout=DAY,
+            renewable_lease=LEASE * SECOND,
+        )
+        self._inbox = MemoryQueue()
+        self.dispatcher = Dispatcher(scheduler.ctx, consumer, self._inbox, [Pool(("default",), 2)])
+        self.id = scheduler.client.jobs.submit({"task": "long"}).id
+        self._message = read_store(scheduler.ctx, lambda tx: tx.get(Job, self.id)).message()
+
+    @property
+    def job(self):
+        return read(self.scheduler, self.id)
+
+    def deliver_message(self):
+        self._inbox.hold([self._message], until=0)
+        self.dispatcher.step()
+
+    def work_for(self, seconds):
+        for _ in range(seconds):
+            self.scheduler.skip(1)
+            self.dispatcher.step()
+
+    def close(self):
+        self.released.set()
+        self.dispatcher.drain(DAY)
+
+    def _handle(self, payload, run):
+        self.calls += 1
+        try:
+            self.entered.set()
+            while not self.released.wait(0.01):
+                pass
+        finally:
+            self.left.set()
+
+
+@pytest.fixture
+def long(scheduler, script):
+    with closing(LongJob(scheduler, script.app)) as long:
+        long.deliver_message()
+        assert long.entered.wait(PATIENCE)
+        yield long
+
+
+def store_is_down(scheduler):
+    def write(store, groups):
+        return [Result.UNAVAILABLE] * len(groups)
+
+    return patch.object(type(scheduler.ctx.store), "write", write)
+
+
+def test_renewals_keep_a_long_job_through_redeliveries_and_sweeps(scheduler, long):
+    for _ in range(20):
+        long.work_for(LEASE + 1)
+        scheduler.tick()
+        long.deliver_message()
+
+    long.close()
+
+    assert outcomes(long.job) == ["succeeded"]
+    assert long.calls == 1
+
+
+def test_an_attempt_whose_lease_was_taken_is_stopped(scheduler, long):
+    scheduler.skip(minutes=2)
+    scheduler.tick()
+
+    long.dispatcher.step()
+
+    assert long.left.wait(PATIENCE)
+    assert not long.dispatcher.busy
+    assert outcomes(long.job) == ["lease_lost"]
+
+
+def test_an_attempt_that_cannot_renew_is_stopped_before_its_lease_ends(scheduler, long):
+    with store_is_down(scheduler):
+        long.work_for(LEASE - 1)
+
+    assert not long.dispatcher.busy
+    assert long.left.wait(PATIENCE)
+
+
+def test_an_attempt_outlasts_a_short_outage(scheduler, long):
+    with store_is_down(scheduler):
+        long.work_for(LEASE * 2 // 3)
+    long.work_for(LEASE)
+    scheduler.tick()
+
+    long.close()
+
+    assert outcomes(long.job) == ["succeeded"]

@@ -1,0 +1,130 @@
+"""The real `duebell` command, run as a subprocess in a directory of its own."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from http.client import HTTPConnection, HTTPMessage
+from pathlib import Path
+from typing import NamedTuple
+
+DUEBELL = [sys.executable, "-m", "duebell"]
+TASKS = Path(__file__).with_name("server_tasks.py")
+PATIENCE = 30
+
+
+def wait_for(check, what):
+    """The first true value of `check()`. `what` may be a function, for details read late."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
+        time.sleep(0.01)
+    return value
+
+
+def run_duebell(directory, *arguments):
+    """For a command that ends by itself."""
+    return subprocess.run(
+        [*DUEBELL, *arguments], cwd=directory, capture_output=True, text=True, timeout=PATIENCE
+    )
+
+
+class Answer(NamedTuple):
+    status: int
+    text: str
+    headers: HTTPMessage
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+class Server:
+    """`with Server(tmp_path) as server`. `app` is a file that defines `app`.
+
+    After `stop`, `start` brings it back on the same database and a new port.
+    """
+
+    def __init__(self, directory, *options, app=TASKS):
+        self.directory = directory
+        self.key = None
+        self._options = ["--port", "0", "--app", f"{app.stem}:app", *options]
+        self._log = directory / "serve.log"
+        if app.parent != directory:
+            shutil.copy(app, directory)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGKILL)
+
+    def start(self):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*DUEBELL, "serve", *self._options], cwd=self.directory, stdout=log, stderr=log
+            )
+        try:
+            self.port = int(self.wait_for_log(r"listening on http://127\.0\.0\.1:(\d+)\n")[1])
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns the exit status."""
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, pattern):
+        def search():
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.log)
+            assert match or not ended, f"the server ended:\n{self.log}"
+            return match
+
+        return wait_for(search, lambda: f"no {pattern!r} in:\n{self.log}")
+
+    def request(self, method, path, body=None, headers=None):
+        """Bytes are sent as they are, and any other body as JSON."""
+        if not isinstance(body, bytes | None):
+            body = json.dumps(body).encode()
+        credentials = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
+            connection.request(method, path, body, credentials | (headers or {}))
+            response = connection.getresponse()
+            return Answer(response.status, response.read().decode(), response.headers)
+
+    def submit(self, task, **fields):
+        """Returns the new job's id."""
+        answer = self.request("POST", "/v1/jobs", {"task": task, **fields})
+        assert answer.status == 201, answer.text
+        return answer.json["id"]
+
+    def job(self, id):
+        answer = self.request("GET", f"/v1/jobs/{id}")
+        assert answer.status == 200, answer.text
+        return answer.json
+
+    def wait_for_state(self, id, state):
+        return wait_for(
+            lambda: (job := self.job(id))["state"] == state and job,
+            lambda: f"not {state}: {self.job(id)}",
+        )
+
+    def create_key(self):
+        done = run_duebell(self.directory, "keys", "create", "--db", "duebell.db", "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["key"]
