@@ -3,7 +3,8 @@ from importlib import resources
 
 import pytest
 
-FILES = {file.name: file for file in resources.files("duebell.api").joinpath("static").iterdir()}
+CONSOLE = resources.files("duebell") / "console"
+FILES = {file.relative_to(CONSOLE).as_posix(): file for file in CONSOLE.rglob("*.*")}
 NO_KEY = {"Authorization": ""}
 
 
@@ -21,7 +22,9 @@ def test_every_file_is_served_as_it_is(local):
         assert answer.text == file.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["missing.js", "..", "..%2Fconsole.py", "%252e%252e%252froles.py"])
+@pytest.mark.parametrize(
+    "name", ["missing.js", "..", "..%2F__init__.py", "lib/../main.js", "%252e%252e%252f__init__.py"]
+)
 def test_a_name_outside_the_listing_is_not_found(local, name):
     assert local.request("GET", f"/console/{name}").status == 404
 
@@ -30,4 +33,4 @@ def test_an_unchanged_file_is_not_sent_again(local):
     tag = local.request("GET", "/console/main.js").headers["ETag"]
     again = local.request("GET", "/console/main.js", headers={"If-None-Match": tag})
     assert (again.status, again.text) == (304, "")
-    assert local.request("GET", "/console/dom.js", headers={"If-None-Match": tag}).status == 200
+    assert local.request("GET", "/console/shell.js", headers={"If-None-Match": tag}).status == 200

@@ -27,7 +27,8 @@ log = logging.getLogger("duebell")
 
 Event = Mapping[str, Any]
 
-_GROUP_PATH = re.compile(r"(/v1/groups/)(.+)(/cancel)", re.DOTALL)
+# The routes whose parameter may hold a slash: a group's name, and a console file's path.
+_SLASHED_PARAMETER = re.compile(r"(?<=^/v1/groups/).+(?=/cancel\Z)|(?<=^/console/).+", re.DOTALL)
 _SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -127,9 +128,9 @@ def check_health(call: Call) -> Reply:
 
 
 def _routable(path: str) -> str:
-    """Paths arrive decoded. Encoding them again lets any id, or a group with a slash, match."""
-    if group := _GROUP_PATH.fullmatch(path):
-        return group[1] + quote(group[2], safe="", errors="replace") + group[3]
+    """Paths arrive decoded. Encoding them again lets any id match its route."""
+    if _SLASHED_PARAMETER.search(path):
+        return _SLASHED_PARAMETER.sub(lambda name: quote(name[0], safe="", errors="replace"), path)
     return quote(path.rstrip("/") or "/", errors="replace")
 
 

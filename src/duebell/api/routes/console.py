@@ -2,8 +2,7 @@
 
 from functools import cache
 from hashlib import blake2b
-from importlib import resources
-from pathlib import PurePath
+from pathlib import Path
 
 from aws_lambda_powertools.event_handler import Response
 
@@ -13,6 +12,7 @@ from duebell.base.text import quoted
 
 routes = Routes()
 
+_DIRECTORY = Path(__file__).parents[2] / "console"
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -44,7 +44,7 @@ def get_console_file(call: Call, file: str) -> Reply:
         "Cache-Control": "no-cache",
         "ETag": tag,
     }
-    kind = f"{_TYPES[PurePath(file).suffix]}; charset=utf-8"
+    kind = f"{_TYPES[Path(file).suffix]}; charset=utf-8"
     if call.headers.get("if-none-match") == tag:
         return Response(304, kind, "", headers)
     return Response(200, kind, text, headers)
@@ -53,7 +53,7 @@ def get_console_file(call: Call, file: str) -> Reply:
 @cache
 def _files() -> dict[str, str]:
     return {
-        file.name: file.read_text(encoding="utf-8")
-        for file in resources.files("duebell.api").joinpath("static").iterdir()
-        if PurePath(file.name).suffix in _TYPES
+        file.relative_to(_DIRECTORY).as_posix(): file.read_text(encoding="utf-8")
+        for file in _DIRECTORY.rglob("*")
+        if file.suffix in _TYPES
     }

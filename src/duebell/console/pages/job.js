@@ -1,16 +1,4 @@
-import { action, ask, toast } from "./actions.js";
-import { call, get } from "./api.js";
-import { h } from "./dom.js";
-import { field, input } from "./fields.js";
-import {
-  absolute,
-  duration,
-  fromLocalInput,
-  localZone,
-  secondsBetween,
-  toLocalInput,
-} from "./format.js";
-import { jobLink, jobPath, scheduleLink } from "./links.js";
+import { action, ask, toast } from "../components/actions.js";
 import {
   badge,
   card,
@@ -22,8 +10,20 @@ import {
   muted,
   notice,
   toneOf,
-} from "./parts.js";
-import { payloadCard, targetOf, termFacts } from "./terms.js";
+} from "../components/common.js";
+import { field, input } from "../components/fields.js";
+import { payloadCard, targetOf, termFacts } from "../components/job-spec.js";
+import { call, get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import {
+  absolute,
+  duration,
+  fromLocalInput,
+  localZone,
+  secondsBetween,
+  toLocalInput,
+} from "../lib/format.js";
+import { jobLink, jobPath, scheduleLink } from "../lib/links.js";
 
 export function jobPage(query, id) {
   async function load() {

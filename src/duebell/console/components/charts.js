@@ -1,7 +1,7 @@
 // Bar charts. Positions are percentages, so that a chart fits any width and its text keeps its size.
 
-import { h, svg } from "./dom.js";
-import { dateTime } from "./format.js";
+import { h, svg } from "../lib/dom.js";
+import { dateTime } from "../lib/format.js";
 
 const TOP = 8;
 const HEIGHT = 116;

@@ -1,9 +1,9 @@
-import { getPage } from "./api.js";
-import { h } from "./dom.js";
-import { filters, textFilter } from "./fields.js";
-import { dateTime, relative } from "./format.js";
-import { jobLink, link, scheduleLink } from "./links.js";
-import { card, empty, heading, muted, pager, subline, switcher, table } from "./parts.js";
+import { card, empty, heading, muted, pager, subline, switcher, table } from "../components/common.js";
+import { filters, textFilter } from "../components/fields.js";
+import { getPage } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { dateTime, relative } from "../lib/format.js";
+import { jobLink, link, scheduleLink } from "../lib/links.js";
 
 const KINDS = [
   [null, "All"],

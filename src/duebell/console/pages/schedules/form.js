@@ -1,9 +1,10 @@
-import { toast } from "./actions.js";
-import { call, get } from "./api.js";
-import { h } from "./dom.js";
-import { field, input, select } from "./fields.js";
-import { go, linkButton, schedulePath } from "./links.js";
-import { card, columns, heading, notice } from "./parts.js";
+import { toast } from "../../components/actions.js";
+import { card, columns, heading, notice } from "../../components/common.js";
+import { field, input, select } from "../../components/fields.js";
+import { call, get } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { go, linkButton, schedulePath } from "../../lib/links.js";
+import { hasRole, session } from "../../session.js";
 import {
   blankSchedule,
   formValues,
@@ -12,9 +13,8 @@ import {
   OVERLAPS,
   toPreview,
   toRequest,
-} from "./schedule-draft.js";
-import { livePreview } from "./schedule-preview.js";
-import { hasRole, session } from "./session.js";
+} from "./draft.js";
+import { livePreview } from "./preview.js";
 
 const DIALECTS = [
   ["", "Detect"],

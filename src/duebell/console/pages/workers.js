@@ -1,7 +1,7 @@
-import { getPage } from "./api.js";
-import { h } from "./dom.js";
-import { count, duration, relative } from "./format.js";
-import { badge, card, empty, heading, pager, subline, table } from "./parts.js";
+import { badge, card, empty, heading, pager, subline, table } from "../components/common.js";
+import { getPage } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, relative } from "../lib/format.js";
 
 const CELLS = {
   Worker: (worker) => [h("strong", worker.name), subline(worker.id)],

@@ -1,17 +1,17 @@
 // A page is { title, top, load, still }. `top` is drawn once, so that it can be typed in.
 // What `load` gives is drawn again at each refresh, unless the page is `still`.
 
-import { link } from "./links.js";
-import { auditPage } from "./page-audit.js";
-import { deadLettersPage } from "./page-dead-letters.js";
-import { jobPage } from "./page-job.js";
-import { jobsPage } from "./page-jobs.js";
-import { overviewPage } from "./page-overview.js";
-import { scheduleFormPage } from "./page-schedule-form.js";
-import { schedulePage } from "./page-schedule.js";
-import { schedulesPage } from "./page-schedules.js";
-import { workersPage } from "./page-workers.js";
-import { card, empty } from "./parts.js";
+import { card, empty } from "./components/common.js";
+import { link } from "./lib/links.js";
+import { auditPage } from "./pages/audit.js";
+import { deadLettersPage } from "./pages/dead-letters.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { overviewPage } from "./pages/overview.js";
+import { schedulePage } from "./pages/schedules/detail.js";
+import { scheduleFormPage } from "./pages/schedules/form.js";
+import { schedulesPage } from "./pages/schedules/list.js";
+import { workersPage } from "./pages/workers.js";
 
 export const SECTIONS = [
   { path: "", label: "Overview", key: "o" },

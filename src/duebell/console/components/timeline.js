@@ -1,10 +1,10 @@
 // What is due next: a row for each schedule or task, on a scale that gives the near future room.
 
-import { h, svg } from "./dom.js";
-import { count, dateTime, relative, secondsBetween } from "./format.js";
-import { address, jobPath, link, schedulePath } from "./links.js";
-import { empty } from "./parts.js";
-import { now } from "./session.js";
+import { h, svg } from "../lib/dom.js";
+import { count, dateTime, relative, secondsBetween } from "../lib/format.js";
+import { address, jobPath, link, schedulePath } from "../lib/links.js";
+import { now } from "../session.js";
+import { empty } from "./common.js";
 
 const ROWS = 9;
 const TICKS = [

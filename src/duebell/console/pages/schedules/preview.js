@@ -1,9 +1,9 @@
 // The next times of the timing in a form, kept up as it is typed.
 
-import { call } from "./api.js";
-import { h, update } from "./dom.js";
-import { dateTime, fromNow } from "./format.js";
-import { muted, notice } from "./parts.js";
+import { muted, notice } from "../../components/common.js";
+import { call } from "../../lib/api.js";
+import { h, update } from "../../lib/dom.js";
+import { dateTime, fromNow } from "../../lib/format.js";
 
 const TYPING_PAUSE = 250;
 

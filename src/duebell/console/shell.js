@@ -1,9 +1,9 @@
 // The bar and the footer around every page.
 
-import { h, update } from "./dom.js";
-import { localZone } from "./format.js";
-import { showShortcuts } from "./keyboard.js";
-import { address } from "./links.js";
+import { h, update } from "./lib/dom.js";
+import { localZone } from "./lib/format.js";
+import { showShortcuts } from "./lib/keyboard.js";
+import { address } from "./lib/links.js";
 import { SECTIONS } from "./routes.js";
 import { session, storedKey } from "./session.js";
 

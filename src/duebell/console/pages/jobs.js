@@ -1,11 +1,11 @@
-import { getPage } from "./api.js";
-import { bulkCancel, bulkReplay } from "./bulk.js";
-import { h } from "./dom.js";
-import { filters, textFilter, timeFilter } from "./fields.js";
-import { capital, relative, words } from "./format.js";
-import { go, jobLink, jobPath } from "./links.js";
-import { badge, card, empty, heading, muted, pager, subline, switcher, table } from "./parts.js";
-import { targetOf } from "./terms.js";
+import { bulkCancel, bulkReplay } from "../components/bulk.js";
+import { badge, card, empty, heading, muted, pager, subline, switcher, table } from "../components/common.js";
+import { filters, textFilter, timeFilter } from "../components/fields.js";
+import { targetOf } from "../components/job-spec.js";
+import { getPage } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { capital, relative, words } from "../lib/format.js";
+import { go, jobLink, jobPath } from "../lib/links.js";
 
 const STATES = ["scheduled", "queued", "running", "waiting", "succeeded", "dead", "cancelled"];
 const FIELDS = [

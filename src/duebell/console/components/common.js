@@ -1,9 +1,9 @@
 // What pages are made of.
 
-import { h } from "./dom.js";
-import { words } from "./format.js";
-import { indent } from "./json.js";
-import { address, linkButton } from "./links.js";
+import { h } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { indent } from "../lib/json.js";
+import { address, linkButton } from "../lib/links.js";
 
 const TONES = {
   good: ["succeeded", "delivered", "active", "alive"],

@@ -1,7 +1,7 @@
 // Times, durations and counts, for people.
 
+import { now } from "../session.js";
 import { h } from "./dom.js";
-import { now } from "./session.js";
 
 const UNITS = [
   ["d", 86400],

@@ -1,9 +1,9 @@
-import { get } from "./api.js";
-import { bulkReplay } from "./bulk.js";
-import { h } from "./dom.js";
-import { count, number, relative, words } from "./format.js";
-import { address, jobPath, linkButton } from "./links.js";
-import { card, empty, heading, notice, subline } from "./parts.js";
+import { bulkReplay } from "../components/bulk.js";
+import { card, empty, heading, notice, subline } from "../components/common.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, number, relative, words } from "../lib/format.js";
+import { address, jobPath, linkButton } from "../lib/links.js";
 
 export function deadLettersPage() {
   async function load() {

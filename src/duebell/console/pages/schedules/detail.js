@@ -1,9 +1,10 @@
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { absolute, count, dateTime, duration, number } from "./format.js";
-import { jobPath, link, schedulePath } from "./links.js";
-import { badge, card, columns, empty, facts, heading, notice, table, toneOf } from "./parts.js";
-import { MISFIRES, OVERLAPS } from "./schedule-draft.js";
+import { badge, card, columns, empty, facts, heading, notice, table, toneOf } from "../../components/common.js";
+import { payloadCard, termFacts } from "../../components/job-spec.js";
+import { get } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { absolute, count, dateTime, duration, number } from "../../lib/format.js";
+import { jobPath, link, schedulePath } from "../../lib/links.js";
+import { MISFIRES, OVERLAPS } from "./draft.js";
 import {
   deleteButton,
   editButton,
@@ -12,8 +13,7 @@ import {
   pauseButton,
   runButton,
   successRate,
-} from "./schedule-parts.js";
-import { payloadCard, termFacts } from "./terms.js";
+} from "./health.js";
 
 const RUNS_LISTED = 10;
 const GAPS = {

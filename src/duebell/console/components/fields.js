@@ -1,8 +1,8 @@
 // Form fields, and the filters above a list.
 
-import { h } from "./dom.js";
-import { capital, fromLocalInput, toLocalInput, words } from "./format.js";
-import { go, linkButton } from "./links.js";
+import { h } from "../lib/dom.js";
+import { capital, fromLocalInput, toLocalInput, words } from "../lib/format.js";
+import { go, linkButton } from "../lib/links.js";
 
 export const input = (name, value, attributes) =>
   h("input", {

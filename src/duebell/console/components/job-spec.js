@@ -1,9 +1,9 @@
 // What a job is to do, as both a job and a schedule show it.
 
-import { h } from "./dom.js";
-import { count, duration } from "./format.js";
-import { link } from "./links.js";
-import { card, json, subline } from "./parts.js";
+import { h } from "../lib/dom.js";
+import { count, duration } from "../lib/format.js";
+import { link } from "../lib/links.js";
+import { card, json, subline } from "./common.js";
 
 export const targetOf = (terms) => terms.task ?? `${terms.method} ${terms.url}`;
 

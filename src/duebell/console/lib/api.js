@@ -1,5 +1,5 @@
+import { storedKey } from "../session.js";
 import { parse, stringify } from "./json.js";
-import { storedKey } from "./session.js";
 
 const PATIENCE = 35_000;
 const READS_PER_PAGE = 10;

@@ -1,8 +1,8 @@
-import { call } from "./api.js";
-import { h } from "./dom.js";
-import { field, input } from "./fields.js";
-import { notice } from "./parts.js";
-import { storeKey } from "./session.js";
+import { notice } from "../components/common.js";
+import { field, input } from "../components/fields.js";
+import { call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { storeKey } from "../session.js";
 
 export function signInForm(reason, done) {
   const key = input("key", "", {

@@ -1,8 +1,8 @@
-import { refresh, showDialog } from "./actions.js";
+import { refresh, showDialog } from "../components/actions.js";
+import { facts } from "../components/common.js";
+import { SECTIONS } from "../routes.js";
 import { h } from "./dom.js";
 import { go } from "./links.js";
-import { facts } from "./parts.js";
-import { SECTIONS } from "./routes.js";
 
 const SHORTCUTS = {
   "/": ["Search or filter", () => document.querySelector("main input")?.focus()],

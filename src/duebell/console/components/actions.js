@@ -1,8 +1,8 @@
 // Buttons that change things, the questions they ask first, and what they report.
 
-import { h } from "./dom.js";
-import { notice } from "./parts.js";
-import { hasRole, session } from "./session.js";
+import { h } from "../lib/dom.js";
+import { hasRole, session } from "../session.js";
+import { notice } from "./common.js";
 
 const TOAST_SHOWN = 6000;
 

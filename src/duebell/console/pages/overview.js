@@ -1,12 +1,12 @@
-import { get } from "./api.js";
-import { barChart } from "./charts.js";
-import { h } from "./dom.js";
-import { count, duration, number, relative } from "./format.js";
-import { address, link, schedulePath } from "./links.js";
-import { card, columns, heading, muted, notice, switcher } from "./parts.js";
-import { queueList } from "./queues.js";
-import { session } from "./session.js";
-import { timeline } from "./timeline.js";
+import { barChart } from "../components/charts.js";
+import { card, columns, heading, muted, notice, switcher } from "../components/common.js";
+import { queueList } from "../components/queues.js";
+import { timeline } from "../components/timeline.js";
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, number, relative } from "../lib/format.js";
+import { address, link, schedulePath } from "../lib/links.js";
+import { session } from "../session.js";
 
 const WINDOWS = ["1h", "6h", "24h", "7d"].map((name) => [name, name]);
 

@@ -1,18 +1,18 @@
-import { action } from "./actions.js";
-import { getPage } from "./api.js";
-import { h } from "./dom.js";
-import { filters, textFilter } from "./fields.js";
-import { capital, relative } from "./format.js";
-import { go, scheduleLink } from "./links.js";
-import { card, empty, heading, pager, subline, switcher, table } from "./parts.js";
+import { action } from "../../components/actions.js";
+import { card, empty, heading, pager, subline, switcher, table } from "../../components/common.js";
+import { filters, textFilter } from "../../components/fields.js";
+import { targetOf } from "../../components/job-spec.js";
+import { getPage } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { capital, relative } from "../../lib/format.js";
+import { go, scheduleLink } from "../../lib/links.js";
 import {
   healthBadges,
   outcomeStrip,
   pauseButton,
   runButton,
   successRate,
-} from "./schedule-parts.js";
-import { targetOf } from "./terms.js";
+} from "./health.js";
 
 const STATES = [
   [null, "All"],

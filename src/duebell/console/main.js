@@ -1,14 +1,14 @@
 // Shows the page that the address names, and keeps it fresh.
 
-import { get } from "./api.js";
-import { h, update } from "./dom.js";
-import { listenForShortcuts } from "./keyboard.js";
-import { currentAddress } from "./links.js";
-import { notice } from "./parts.js";
+import { notice } from "./components/common.js";
+import { get } from "./lib/api.js";
+import { h, update } from "./lib/dom.js";
+import { listenForShortcuts } from "./lib/keyboard.js";
+import { currentAddress } from "./lib/links.js";
+import { signInForm } from "./pages/sign-in.js";
 import { pageAt } from "./routes.js";
 import { forgetKey, noteStatus, session, storedKey } from "./session.js";
 import { drawShell } from "./shell.js";
-import { signInForm } from "./sign-in.js";
 
 const REFRESH_EVERY = 5000;
 // The status is the costliest read, so the timer asks for it less often.

@@ -1,11 +1,11 @@
 // A schedule's health, and what can be done to it.
 
-import { action, ask, toast } from "./actions.js";
-import { call } from "./api.js";
-import { h } from "./dom.js";
-import { dateTime, duration } from "./format.js";
-import { address, go, jobLink, jobPath, schedulePath } from "./links.js";
-import { badge, muted, toneOf } from "./parts.js";
+import { action, ask, toast } from "../../components/actions.js";
+import { badge, muted, toneOf } from "../../components/common.js";
+import { call } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { dateTime, duration } from "../../lib/format.js";
+import { address, go, jobLink, jobPath, schedulePath } from "../../lib/links.js";
 
 export function healthBadges({ state, health, consecutive_failures }) {
   const troubles = [

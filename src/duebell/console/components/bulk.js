@@ -1,10 +1,10 @@
 // Replay or cancel all that matches a filter, after a dry run has counted it.
 
+import { call, get } from "../lib/api.js";
+import { h, update } from "../lib/dom.js";
+import { capital, count, number, words } from "../lib/format.js";
 import { action, ask, toast } from "./actions.js";
-import { call, get } from "./api.js";
-import { h, update } from "./dom.js";
-import { capital, count, number, words } from "./format.js";
-import { facts, notice } from "./parts.js";
+import { facts, notice } from "./common.js";
 
 const REPLAY = {
   path: "jobs/retry",

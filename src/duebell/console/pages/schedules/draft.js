@@ -1,7 +1,7 @@
 // Between a schedule, the values of its form, and requests. An edit sends only what was changed.
 
-import { exactDuration, localZone } from "./format.js";
-import { indent, JsonText } from "./json.js";
+import { exactDuration, localZone } from "../../lib/format.js";
+import { indent, JsonText } from "../../lib/json.js";
 
 export const OVERLAPS = {
   skip: "Skip the new run",

@@ -1,12 +1,12 @@
 // The brake: queues, with pause and resume.
 
+import { call } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { relative } from "../lib/format.js";
+import { link } from "../lib/links.js";
 import { action, ask, toast } from "./actions.js";
-import { call } from "./api.js";
-import { h } from "./dom.js";
+import { badge, subline } from "./common.js";
 import { field, input } from "./fields.js";
-import { relative } from "./format.js";
-import { link } from "./links.js";
-import { badge, subline } from "./parts.js";
 
 const KINDS = { consumer: "Run by a consumer", worker: "Run by workers", plain: "Plain SQS queue" };
 const pathOf = (queue, verb) => `queues/${encodeURIComponent(queue.name)}/${verb}`;
