@@ -10,7 +10,8 @@ from duebell.base.time import DAY, HOUR, MINUTE, SECOND, Instant
 from duebell.model import job_transitions
 from duebell.model.attempts.report import Report
 from duebell.model.job import Job, Lease, Outcome, State
-from duebell.model.job_spec import DEFAULT_RETRY, JobSpec
+from duebell.model.job_spec import JobSpec
+from duebell.model.retry import DEFAULT_RETRY
 
 COMMON_TASK, RARE_TASK, GROUP = "send_email", "close_books", "tenant-7"
 

@@ -11,7 +11,7 @@ from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.base.errors import Unavailable
 from duebell.cli.commands.worker import worker as run_command
 from duebell.engine.monitoring import workers
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.model import job_transitions
 from duebell.model.job import Job
 from duebell.model.worker import Worker

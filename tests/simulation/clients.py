@@ -7,9 +7,10 @@ from duebell.base.errors import Conflict, NotFound, Unavailable
 from duebell.base.time import SECOND
 from duebell.engine.groups import cancel
 from duebell.engine.jobs import edit, submit
+from duebell.engine.jobs.replay import replay
 from duebell.engine.queues import pause
 from duebell.engine.schedules import actions, backfill, define
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import unwrap
 from duebell.model.requests import JobPatch, JobRequest
 from duebell.model.schedule_requests import BackfillRequest, SchedulePatch, ScheduleRequest
@@ -122,7 +123,7 @@ class Clients:
         self._pause(60)
         target = self.random.choice([id, *self.checker.row(id).get("prerequisites", ())])
         self.checker.retiming(id)
-        self._request(lambda ctx: edit.replay(ctx, target))
+        self._request(lambda ctx: replay(ctx, target))
 
     def _group(self, name):
         members = self.checker.cancelling_group(name)

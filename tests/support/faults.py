@@ -5,7 +5,7 @@ from functools import partial
 from unittest.mock import patch
 
 from duebell.engine.attempts import finish as finishing
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.runtime.execution.attempts import Attempts

@@ -7,8 +7,9 @@ from msgspec import Raw, Struct
 
 from duebell.base.jsontext import NULL
 from duebell.base.time import Instant
-from duebell.model.job_spec import JobSpec, RetryPolicy
+from duebell.model.job_spec import JobSpec
 from duebell.model.record import Lane, Message, Place, Places, Record
+from duebell.model.retry import RetryPolicy
 
 _ERROR_GROUP_LENGTH = 200
 # A word with a digit in it, unless that is an HTTP status.

@@ -19,7 +19,8 @@ from duebell.base.time import (
 )
 from duebell.model.attempts.report import Report
 from duebell.model.job import Attempt, Hold, Job, Lease, Outcome, Reason, State
-from duebell.model.job_spec import JobSpec, RetryPolicy
+from duebell.model.job_spec import JobSpec
+from duebell.model.retry import RetryPolicy
 
 FIRST_RESCUE = 30 * SECOND
 SLOWEST_RESCUE = 30 * MINUTE

@@ -22,7 +22,8 @@ from duebell.model.fields import (
     resolve,
 )
 from duebell.model.job import Reason, State
-from duebell.model.job_spec import DEFAULT_QUEUE, LimitTerms, RetryTerms
+from duebell.model.job_spec import DEFAULT_QUEUE, LimitTerms
+from duebell.model.retry import RetryTerms
 from duebell.model.webhook_requests import WebhookFields
 
 _LINKS = ("needs", "then", "on_failure")

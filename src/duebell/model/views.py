@@ -90,30 +90,6 @@ def _limit_view(limit: LimitTerms) -> View:
     return {"key": limit.key, "concurrency": limit.concurrency, "rate": limit.rate, "per": per}
 
 
-def envelope_view(job: Job, payload: Raw) -> View:
-    """What a plain queue receives."""
-    return {
-        "version": 1,
-        "id": job.id,
-        "task": job.spec.task,
-        "payload": payload,
-        "scheduled_for": to_datetime(job.scheduled_for),
-        "schedule_id": job.schedule_id,
-        "idempotency_key": job.idempotency_key,
-    }
-
-
-def dead_letter_view(job: Job, payload: Raw) -> View:
-    return envelope_view(job, payload) | {
-        "queue": job.spec.queue,
-        "reason": job.reason,
-        "detail": job.detail,
-        "error": job.error,
-        "attempt": job.attempt,
-        "finished_at": time_view(job.finished_at),
-    }
-
-
 def worker_view(worker: Worker, now: Instant) -> View:
     return {
         "id": worker.id,

@@ -10,7 +10,7 @@ from duebell.base.time import DurationLike, parse_duration
 from duebell.model.attempts.run import Run
 from duebell.model.job_spec import DEFAULT_QUEUE, TaskTerms
 from duebell.sdk.retry import Retry
-from duebell.sdk.schedule_options import ScheduleOptions, declare
+from duebell.sdk.schedule_options import ScheduleOptions
 from duebell.sdk.task import Task
 
 P = TypeVar("P")
@@ -70,7 +70,7 @@ class App:
         def register(task: AnyTask) -> AnyTask:
             if not isinstance(task, Task):
                 raise TypeError("@app.cron goes above @app.task")
-            schedule = declare(task, id or task.name, cron, payload, options)
+            schedule = _declare(task, id or task.name, cron, payload, options)
             if any(other["id"] == schedule["id"] for other in self.schedules):
                 raise ValueError(f"schedule {schedule['id']}: declared twice; give each its own id")
             self.schedules.append(schedule)
@@ -109,3 +109,11 @@ def _terms(name: str, retry: Retry, timeout: DurationLike | None) -> TaskTerms:
     except ValueError as error:
         raise ValueError(f"task {name}: timeout: {error}") from None
     return TaskTerms(retry.policy(), limit)
+
+
+def _declare(
+    task: Task[Any, Any], id: str, cron: str | None, payload: object, options: ScheduleOptions
+) -> dict[str, object]:
+    """A schedule's body. It is checked when it is synced, as that takes the timing libraries."""
+    job = {"task": task.name, "queue": task.queue, "payload": payload, **options.get("job", {})}
+    return {"id": id, "cron": cron, **options, "job": job}

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from duebell.base import bounds
 from duebell.base.time import Duration, DurationLike, parse_duration
-from duebell.model.job_spec import DEFAULT_RETRY, RetryPolicy, RetryTerms
+from duebell.model.retry import DEFAULT_RETRY, RetryPolicy, RetryTerms
 
 
 @dataclass(frozen=True)

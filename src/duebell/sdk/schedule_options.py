@@ -1,12 +1,11 @@
-"""Schedules that are declared in code, beside their tasks."""
+"""The keyword arguments that describe a schedule, as the HTTP API names them."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from duebell.base.time import DurationLike, TimeLike
 from duebell.model.recurrence import Dialect
 from duebell.model.schedule import Misfire, Overlap
-from duebell.sdk.task import Task
 
 
 class TimingOptions(TypedDict, total=False):
@@ -31,11 +30,3 @@ class ScheduleOptions(TimingOptions, total=False):
     overlap: Overlap | None
     pause_after_failures: int | None
     alert_after: DurationLike | None
-
-
-def declare(
-    task: Task[Any, Any], id: str, cron: str | None, payload: object, options: ScheduleOptions
-) -> dict[str, object]:
-    """A schedule's body. It is checked when it is synced, as that takes the timing libraries."""
-    job = {"task": task.name, "queue": task.queue, "payload": payload, **options.get("job", {})}
-    return {"id": id, "cron": cron, **options, "job": job}

@@ -4,12 +4,13 @@ from duebell.backends.queue import Outbox
 from duebell.base import jsontext
 from duebell.base.errors import Unavailable
 from duebell.base.time import HOUR, SECOND
-from duebell.engine.attempts.consumer import Work
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
+from duebell.model.attempts.work import Work
+from duebell.model.envelope import envelope_view
 from duebell.model.job import Outcome
-from duebell.model.job_spec import JobSpec, RetryPolicy, TaskTerms
-from duebell.model.views import envelope_view
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.retry import RetryPolicy
 
 # A hand-off fails only when SQS or a permission does, which takes longer to mend than a minute.
 _TERMS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))

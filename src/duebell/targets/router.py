@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from duebell.engine.attempts.consumer import Handlers, Work
+from duebell.engine.attempts.consumer import Handlers
 from duebell.engine.context import Context
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
+from duebell.model.attempts.work import Work
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.targets.plain_queue import PlainQueues
 from duebell.targets.webhook.address_policy import Network

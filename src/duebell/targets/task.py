@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from duebell.base import jsontext
-from duebell.engine.attempts.consumer import Work
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.signals import Signal
+from duebell.model.attempts.work import Work
 from duebell.model.job import Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.sdk.app import App

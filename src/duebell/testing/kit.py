@@ -15,7 +15,7 @@ from duebell.base import jsontext
 from duebell.base.time import DAY, Instant, to_instant
 from duebell.engine.jobs.save import file_job
 from duebell.engine.sweeper import sweep
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions

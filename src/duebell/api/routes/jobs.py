@@ -11,6 +11,7 @@ from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import format_time
 from duebell.engine.groups import cancel
 from duebell.engine.jobs import edit, listing, submit
+from duebell.engine.jobs.replay import replay
 from duebell.engine.transactions.commit import unwrap
 from duebell.model.answers import GroupCancellation, JobBatchResult, JobInfo, JobPage
 from duebell.model.fields import require_id
@@ -104,7 +105,7 @@ def cancel_job(call: Call, id: str) -> Reply:
 @routes.add("POST", "/v1/jobs/<id>/retry", {200: JobInfo})
 def replay_job(call: Call, id: str) -> Reply:
     """Replay a dead job"""
-    job = edit.replay(call.ctx, id)
+    job = replay(call.ctx, id)
     call.audit("job.replay", id)
     return reply(job_view(job))
 

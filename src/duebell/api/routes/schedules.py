@@ -12,7 +12,7 @@ from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import format_time, to_datetime
 from duebell.engine.schedules import actions, backfill, define, listing, sync
 from duebell.engine.schedules.diff import record_definitions
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import unwrap
 from duebell.model import schedule_answers as answers
 from duebell.model import schedule_requests as requests

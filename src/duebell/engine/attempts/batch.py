@@ -7,13 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 from duebell.base.errors import Contended, NewerFormat, Unreadable
-from duebell.engine.attempts.consumer import Consumer, Work
+from duebell.engine.attempts.consumer import Consumer
 from duebell.engine.attempts.finish import finish
 from duebell.engine.attempts.start import Skip, start
 from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_cancelled
 from duebell.engine.transactions.commit import Change, commit, known
 from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
 from duebell.model.job import Job
 from duebell.model.queue_pause import Brake
 from duebell.model.record import Message, Record

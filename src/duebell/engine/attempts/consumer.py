@@ -3,22 +3,11 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from msgspec import Raw, Struct
-
 from duebell.base.time import Duration, Instant
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
-from duebell.model.job import Job, Lease
+from duebell.model.attempts.work import Work
 from duebell.model.job_spec import JobSpec, TaskTerms
-
-
-class Work(Struct, frozen=True, eq=False):
-    """A job under a lease."""
-
-    job: Job
-    lease: Lease
-    payload: Raw
-    results: tuple[Raw, ...] = ()
 
 
 class Handlers(Protocol):

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from duebell.base.time import Duration, Instant
-from duebell.engine.attempts.consumer import Work
 from duebell.engine.groups.cancel_check import group_cancelled
 from duebell.engine.jobs.save import file_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
 from duebell.model.job import Job
 
 

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from duebell.base.time import SECOND, format_duration
 from duebell.engine import payloads
-from duebell.engine.attempts.consumer import Consumer, Work
+from duebell.engine.attempts.consumer import Consumer
 from duebell.engine.chains.create import results_for
 from duebell.engine.chains.propagate import review
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
@@ -13,6 +13,7 @@ from duebell.engine.limits.slots import take_slot
 from duebell.engine.queues.pause import is_paused
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
+from duebell.model.attempts.work import Work
 from duebell.model.job import Hold, Job, Lease, Reason, State
 from duebell.model.record import Message
 

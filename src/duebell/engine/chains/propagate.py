@@ -2,9 +2,8 @@
 
 from msgspec.structs import replace
 
-from duebell.base.errors import Conflict, Unavailable
+from duebell.base.errors import Unavailable
 from duebell.engine.chains.create import draft_linked
-from duebell.engine.groups.cancel_check import group_epoch
 from duebell.engine.jobs.save import file_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import chain_ids, job_transitions
@@ -36,7 +35,7 @@ def cancel_chain(tx: Tx, job: Job, reason: Reason, detail: str) -> None:
 
 
 def tell_parent(tx: Tx, job: Job) -> None:
-    parent = _parent(tx, job)
+    parent = parent_of(tx, job)
     if parent and parent.hold is Hold.PREREQUISITES:
         # Written even if unchanged, so that a replay which has just read it must read again.
         file_job(tx, review(tx, parent))
@@ -61,39 +60,12 @@ def review(tx: Tx, job: Job) -> Job:
     return job if job.hold else job_transitions.hold(job, Hold.PREREQUISITES, tx.now)
 
 
-def replay(tx: Tx, job: Job) -> Job:
-    """With the dead prerequisites below it, and the jobs above that died of it."""
-    if job.state is not State.DEAD:
-        raise Conflict(f"id: job {job.id} is {job.state}, and only a dead job can be replayed")
-    replayed = _replay_downwards(tx, job)
-    parent = _parent(tx, job)
-    while parent and parent.reason is Reason.PREREQUISITE_DEAD:
-        needed = tx.get_all(Job, parent.prerequisites)
-        if any(each is None or each.state is State.DEAD for each in needed):
-            break
-        parent = _parent(tx, _revive(tx, parent))
-    return replayed
-
-
 def require_settled(job: Job) -> None:
     """Before a finished job is replaced or replayed, or what follows from its end would be lost."""
     if job.owed:
         raise Unavailable(f"id: job {job.id} has only just ended; try again in a moment")
 
 
-def _replay_downwards(tx: Tx, job: Job) -> Job:
-    for needed in tx.get_all(Job, job.prerequisites):
-        if needed is not None and needed.state is State.DEAD:
-            _replay_downwards(tx, needed)
-    return _revive(tx, job)
-
-
-def _revive(tx: Tx, job: Job) -> Job:
-    require_settled(job)
-    job = job_transitions.replay(replace(job, group_epoch=group_epoch(tx, job.spec.group)), tx.now)
-    return file_job(tx, review(tx, job) if job.prerequisites else job)
-
-
-def _parent(tx: Tx, job: Job) -> Job | None:
+def parent_of(tx: Tx, job: Job) -> Job | None:
     source = tx.get(Job, job.linked_from) if job.linked_from else None
     return source if source and job.id in source.prerequisites else None

@@ -13,7 +13,7 @@ from duebell.engine.context import Context
 from duebell.engine.cursors import id_of, read_cursor, write_cursor
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled, group_epoch
 from duebell.engine.jobs.save import file_job
-from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job, State

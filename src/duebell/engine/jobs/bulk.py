@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from duebell.base import bounds
 from duebell.base.errors import DuebellError
-from duebell.engine.chains import propagate
 from duebell.engine.context import Context
 from duebell.engine.jobs.edit import cancel_job
 from duebell.engine.jobs.listing import find_jobs
-from duebell.engine.transactions.after_commit import apply, settle
+from duebell.engine.jobs.replay import replay_job
+from duebell.engine.transactions.after_commit import settle
+from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, Job, State
 from duebell.model.operations_requests import BulkRequest
@@ -57,4 +58,4 @@ def _change(id: str, states: set[State], tx: Tx) -> bool:
     job = tx.get(Job, id)
     if job is None or job.state not in states:
         return False
-    return (propagate.replay if job.state is State.DEAD else cancel_job)(tx, job) != job
+    return (replay_job if job.state is State.DEAD else cancel_job)(tx, job) != job

@@ -1,13 +1,12 @@
-"""Change a job that exists: move it, cancel it, replay it."""
+"""Move a job, change its payload, or cancel it."""
 
 from msgspec.structs import replace
 
 from duebell.base.errors import Conflict
-from duebell.engine.chains import propagate
 from duebell.engine.context import Context
 from duebell.engine.jobs.save import file_job
 from duebell.engine.payloads import Stash
-from duebell.engine.transactions.after_commit import apply_one, settle_first
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.job import Hold, Job, State
@@ -45,8 +44,3 @@ def cancel_job(tx: Tx, job: Job) -> Job:
         ended = "died" if job.state is State.DEAD else "succeeded"
         raise Conflict(f"id: job {job.id} has already {ended}, so it cannot be cancelled")
     return file_job(tx, job_transitions.cancel(job, tx.now))
-
-
-def replay(ctx: Context, id: str) -> Job:
-    settle_first(ctx, id)
-    return apply_one(ctx, lambda tx: propagate.replay(tx, tx.require(Job, id)))

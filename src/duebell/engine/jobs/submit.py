@@ -16,7 +16,8 @@ from duebell.engine.groups.cancel_check import group_epoch
 from duebell.engine.jobs.build_spec import build_spec
 from duebell.engine.jobs.save import file_job
 from duebell.engine.payloads import Stash
-from duebell.engine.transactions.after_commit import apply, apply_one, settle_first
+from duebell.engine.transactions.after_commit import settle_first
+from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Snapshot, Tx
 from duebell.model import job_transitions
 from duebell.model.job import Job, State

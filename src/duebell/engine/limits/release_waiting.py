@@ -13,7 +13,7 @@ from duebell.engine.cursors import id_of
 from duebell.engine.jobs.save import file_job
 from duebell.engine.limits.slots import MOST_INVITED, file_limit
 from duebell.engine.timeouts import RESCUE_AFTER
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from duebell.backends.store import Index, Range
 from duebell.base.time import Duration
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import list_records
 from duebell.engine.monitoring import status
+from duebell.engine.pagination import list_records
 from duebell.model.job import Job, State
 from duebell.model.record import Lane
 from duebell.model.requests import PageQuery

@@ -6,7 +6,8 @@ from duebell.backends.store import Index, Range
 from duebell.base import bounds
 from duebell.base.time import Instant
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import find_jobs, list_records
+from duebell.engine.jobs.listing import find_jobs
+from duebell.engine.pagination import list_records
 from duebell.model.job import Job, State
 from duebell.model.record import Lane
 from duebell.model.requests import JobFilter, PageQuery

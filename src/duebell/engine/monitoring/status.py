@@ -9,8 +9,8 @@ from typing import NamedTuple
 from duebell.backends.store import Index, Range
 from duebell.base.time import MINUTE, SECOND, Duration, Instant, format_duration, format_time
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import list_records
 from duebell.engine.monitoring.workers import list_workers
+from duebell.engine.pagination import list_records
 from duebell.engine.transactions.commit import read
 from duebell.model.job import Job, State
 from duebell.model.queue_pause import Brake

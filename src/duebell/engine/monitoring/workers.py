@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from duebell.backends.store import Index, Range
 from duebell.base.time import HOUR
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import Page, list_records
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.pagination import Page, list_records
+from duebell.engine.transactions.apply import apply_one
 from duebell.model.record import Lane
 from duebell.model.requests import PageQuery
 from duebell.model.worker import Worker

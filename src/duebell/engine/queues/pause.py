@@ -12,7 +12,7 @@ from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
 from duebell.engine.jobs.save import file_job
 from duebell.engine.timeouts import INDEX_LAG, RESCUE_AFTER
-from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions

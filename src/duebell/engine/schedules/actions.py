@@ -10,7 +10,7 @@ from duebell.engine.payloads import Stash
 from duebell.engine.schedules import overlap
 from duebell.engine.schedules.fire import account, account_fully
 from duebell.engine.schedules.save import file_schedule, timetable_of
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import schedule_transitions
 from duebell.model.fields import require_zone

@@ -12,7 +12,7 @@ from duebell.base.time import Instant, format_time
 from duebell.engine.context import Context
 from duebell.engine.schedules import overlap
 from duebell.engine.schedules.save import file_schedule, load_timetable
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.fields import require_zone

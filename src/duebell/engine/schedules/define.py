@@ -17,7 +17,7 @@ from duebell.engine.schedules import actions
 from duebell.engine.schedules.fire import account_fully
 from duebell.engine.schedules.run_finished import cancel_orphan
 from duebell.engine.schedules.save import file_schedule, load_timetable
-from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import Change
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import schedule_transitions

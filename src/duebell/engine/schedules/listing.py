@@ -6,7 +6,7 @@ from duebell.backends.store import Entry, Index, Range
 from duebell.base.time import Instant
 from duebell.engine import payloads
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.pagination import Page, list_records
 from duebell.engine.schedules.save import load_timetable
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx

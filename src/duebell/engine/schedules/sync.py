@@ -12,7 +12,7 @@ from duebell.engine.schedules.define import Defined, Draft, delete
 from duebell.engine.schedules.diff import changed_fields, record_definitions
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
-from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.commit import read, rehearse, unwrap
 from duebell.model.schedule import Schedule, owned_by
 from duebell.model.schedule_requests import SyncRequest

@@ -10,10 +10,10 @@ from duebell.backends.store import Index, Range
 from duebell.base.errors import Unauthorized
 from duebell.base.time import Duration
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.pagination import Page, list_records
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.record import Lane

@@ -9,7 +9,7 @@ from duebell.backends.store import Index, Range
 from duebell.base.text import clip, printable
 from duebell.base.time import DAY
 from duebell.engine.context import Context
-from duebell.engine.jobs.listing import Page, list_records
+from duebell.engine.pagination import Page, list_records
 from duebell.engine.transactions.commit import commit
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.operations_requests import AuditQuery

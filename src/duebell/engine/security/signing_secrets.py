@@ -5,7 +5,7 @@ import secrets
 
 from duebell.base.time import Duration
 from duebell.engine.context import Context
-from duebell.engine.transactions.after_commit import apply_one
+from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.security import signing
 from duebell.model.security.signing import Keyring, SigningSecret

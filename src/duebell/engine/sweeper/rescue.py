@@ -13,7 +13,7 @@ from duebell.engine.limits.slots import join_line
 from duebell.engine.queues.pause import is_paused
 from duebell.engine.schedules.run_finished import recheck_turn
 from duebell.engine.timeouts import RESCUE_AFTER
-from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.group import Group

@@ -17,7 +17,7 @@ from duebell.engine.monitoring.stats import roll_up
 from duebell.engine.queues.pause import wake_brake
 from duebell.engine.schedules.save import wake_schedule
 from duebell.engine.sweeper.rescue import wake_job
-from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job

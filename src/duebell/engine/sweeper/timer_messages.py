@@ -10,7 +10,7 @@ from duebell.engine.limits.release_waiting import admit
 from duebell.engine.queues.pause import release_line
 from duebell.engine.schedules.fire import fire
 from duebell.engine.sweeper import sweep
-from duebell.engine.transactions.after_commit import apply
+from duebell.engine.transactions.apply import apply
 from duebell.model.limit import Limit
 from duebell.model.queue_pause import Brake
 from duebell.model.record import Message

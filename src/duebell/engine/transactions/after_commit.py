@@ -1,9 +1,8 @@
 """Do what follows from a job's end. The row keeps a wake time until all of it is done."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,14 +13,12 @@ from duebell.engine.chains import propagate
 from duebell.engine.context import Context
 from duebell.engine.jobs.save import file_job
 from duebell.engine.schedules.run_finished import report_end
-from duebell.engine.transactions.commit import Change, commit, known, read, unwrap
-from duebell.engine.transactions.transaction import Snapshot, Tx
+from duebell.engine.transactions.commit import commit, known, read
+from duebell.engine.transactions.transaction import Tx
+from duebell.model.envelope import dead_letter_view
 from duebell.model.job import Duty, Job
 from duebell.model.record import DEAD_LETTER_QUEUE, Record
 from duebell.model.schedule import Schedule
-from duebell.model.views import dead_letter_view
-
-T = TypeVar("T")
 
 _DUTIES = {
     Duty.FOLLOW_UP: propagate.create_follow_ups,
@@ -31,19 +28,6 @@ _DUTIES = {
 }
 
 log = logging.getLogger("duebell")
-
-
-def apply(
-    ctx: Context, changes: Sequence[Change[T]], seen: Snapshot | None = None
-) -> list[T | Exception]:
-    """Commit the changes, then settle whatever they leave owing."""
-    done = commit(ctx, changes, seen)
-    settle(ctx, done.saved)
-    return done.results
-
-
-def apply_one(ctx: Context, change: Change[T]) -> T:
-    return unwrap(apply(ctx, [change])[0])
 
 
 def settle(ctx: Context, records: Iterable[Record]) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from duebell.engine.context import Context
 from duebell.engine.schedules.save import file_schedule
-from duebell.engine.transactions.after_commit import apply, apply_one
+from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import read, unwrap
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.record import Record

@@ -8,12 +8,13 @@ from functools import partial
 from duebell.base import jsontext
 from duebell.base.time import SECOND, Instant, format_duration, load_zone, to_datetime
 from duebell.engine.attempts.batch import Ended
-from duebell.engine.attempts.consumer import Handlers, Work
+from duebell.engine.attempts.consumer import Handlers
 from duebell.engine.attempts.finish import should_stop
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import commit
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
+from duebell.model.attempts.work import Work
 from duebell.model.job import Outcome
 from duebell.runtime.execution.thread_executor import AttemptThreads, Call
 

@@ -4,10 +4,10 @@ import logging
 from functools import partial
 
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.engine.attempts.consumer import Work
 from duebell.engine.attempts.finish import renew
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import commit
+from duebell.model.attempts.work import Work
 from duebell.runtime.execution.attempts import Attempts
 
 log = logging.getLogger("duebell")

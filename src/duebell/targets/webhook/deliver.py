@@ -10,13 +10,14 @@ import standardwebhooks
 from duebell.base.errors import Unavailable
 from duebell.base.time import HOUR, SECOND, to_datetime
 from duebell.base.version import VERSION
-from duebell.engine.attempts.consumer import Work
 from duebell.engine.context import Context
 from duebell.engine.security.signing_secrets import active_secrets
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
+from duebell.model.attempts.work import Work
 from duebell.model.job import Job, Outcome
-from duebell.model.job_spec import JobSpec, RetryPolicy, TaskTerms
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.retry import RetryPolicy
 from duebell.targets.webhook.address_policy import Network, Refused
 from duebell.targets.webhook.http import NETWORK_ERRORS, exchange
 from duebell.targets.webhook.responses import judge

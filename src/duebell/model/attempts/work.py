@@ -1,0 +1,14 @@
+"""An attempt as plain data: all that is needed to run it, in this process or another."""
+
+from msgspec import Raw, Struct
+
+from duebell.model.job import Job, Lease
+
+
+class Work(Struct, frozen=True, eq=False):
+    """A job under a lease."""
+
+    job: Job
+    lease: Lease
+    payload: Raw
+    results: tuple[Raw, ...] = ()

@@ -1,0 +1,31 @@
+"""The JSON that plain queues and the dead-letter queue receive."""
+
+from msgspec import Raw
+
+from duebell.base.time import to_datetime
+from duebell.model.job import Job
+from duebell.model.views import View, time_view
+
+
+def envelope_view(job: Job, payload: Raw) -> View:
+    """What a plain queue receives."""
+    return {
+        "version": 1,
+        "id": job.id,
+        "task": job.spec.task,
+        "payload": payload,
+        "scheduled_for": to_datetime(job.scheduled_for),
+        "schedule_id": job.schedule_id,
+        "idempotency_key": job.idempotency_key,
+    }
+
+
+def dead_letter_view(job: Job, payload: Raw) -> View:
+    return envelope_view(job, payload) | {
+        "queue": job.spec.queue,
+        "reason": job.reason,
+        "detail": job.detail,
+        "error": job.error,
+        "attempt": job.attempt,
+        "finished_at": time_view(job.finished_at),
+    }
