@@ -27,7 +27,7 @@ DUEBELL, APSCHEDULER, HUEY, CELERY = "Duebell", "APScheduler", "huey", "Celery"
 PEERS = (APSCHEDULER, HUEY, CELERY)
 
 _PEER_PYTHON = ROOT / ".tools/bench/bin/python"
-_UNFINISHED = [Range(lane) for lane in (Lane.SCHEDULED, Lane.ACTIVE, Lane.SETTLING)]
+_UNFINISHED = [Range(lane) for lane in (Lane.SCHEDULED, Lane.ACTIVE, Lane.AFTER_COMMIT)]
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,9 @@ def _peer(name: str) -> Iterator[Contender]:
         def create(dues: Sequence[float]) -> float:
             assert process.stdout is not None
             print(json.dumps(dues), file=process.stdin, flush=True)
-            if not (answer := process.stdout.readline()):
+            if not (response := process.stdout.readline()):
                 raise RuntimeError(f"{name} ended:\n{log.read_text()}")
-            return float(answer)
+            return float(response)
 
         yield _warmed(Contender(notes, create))
 

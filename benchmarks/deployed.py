@@ -52,9 +52,9 @@ def _run(stack: Any, group: str, count: int) -> list[float]:
 def _submit(stack: Any, group: str, count: int, first: float) -> None:
     job = {"task": "hello", "payload": {}, "group": group}
     jobs = [job | {"run_at": iso(first + n * STEADY_GAP)} for n in range(count)]
-    answer = stack.request("POST", "/v1/jobs/batch", {"jobs": jobs})
-    if answer.status != 200 or any("job" not in item for item in answer.json()["items"]):
-        raise RuntimeError(f"A job was refused: {answer.body[:1000]!r}")
+    response = stack.request("POST", "/v1/jobs/batch", {"jobs": jobs})
+    if response.status != 200 or any("job" not in item for item in response.json()["items"]):
+        raise RuntimeError(f"A job was refused: {response.body[:1000]!r}")
 
 
 def _lateness(stack: Any, group: str, count: int) -> list[float]:

@@ -60,10 +60,10 @@ def exchange(connection: HTTPConnection, method: str, path: str, body: object = 
     # As bytes, the body goes in the same packet as the headers.
     connection.request(method, path, None if body is None else json.dumps(body).encode())
     response = connection.getresponse()
-    answer = response.read()
+    content = response.read()
     if response.status >= 400:
-        raise RuntimeError(f"{method} {path}: {answer.decode()}")
-    return answer
+        raise RuntimeError(f"{method} {path}: {content.decode()}")
+    return content
 
 
 @contextmanager

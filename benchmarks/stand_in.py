@@ -43,13 +43,13 @@ class StandIn:
             time.sleep(self.latency)
         body = json.loads(request.body)
         with self._lock:
-            answer = self._answer(event_name.rpartition(".")[2], body)
+            result = self._respond(event_name.rpartition(".")[2], body)
         headers: Any = {}
         response = AWSResponse(request.url, 200, headers, None)
-        vars(response)["_content"] = json.dumps(answer).encode()
+        vars(response)["_content"] = json.dumps(result).encode()
         return response
 
-    def _answer(self, operation: str, body: Item) -> Item:
+    def _respond(self, operation: str, body: Item) -> Item:
         match operation:
             case "Query":
                 return self._query(body)

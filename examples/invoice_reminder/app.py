@@ -8,7 +8,7 @@ from duebell import App, Client, Conflict, NotFound, Retry, Run
 
 app = App()
 
-outbox: dict[str, str] = {}
+external_queues: dict[str, str] = {}
 """Stands in for a mail service that sends one message for each idempotency key."""
 
 
@@ -21,7 +21,9 @@ class Invoice:
 @app.task("invoice.remind", retry=Retry(attempts=8))
 def remind(invoice: Invoice, run: Run) -> None:
     # A job can run twice. Its key stays the same, so the customer still gets one message.
-    outbox.setdefault(run.idempotency_key, f"{invoice.email}: invoice {invoice.number} is due")
+    external_queues.setdefault(
+        run.idempotency_key, f"{invoice.email}: invoice {invoice.number} is due"
+    )
 
 
 def on_issued(invoice: Invoice) -> None:

@@ -14,7 +14,7 @@ with init_phase():
 
 def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
     with metrics.flushed():
-        answer = api.handle(event)
-        if answer["statusCode"] >= 500:
+        response = api.handle(event)
+        if response["statusCode"] >= 500:
             metrics.count("ApiErrors")
-        return answer
+        return response

@@ -10,12 +10,12 @@ with init_phase():
     from duebell.runtime.aws.connect import start_function
     from duebell.runtime.aws.lambda_consumer import LambdaConsumer, LambdaContext
     from duebell.runtime.load_app import load_app
-    from duebell.targets.task import AppHandlers
+    from duebell.targets.task import TaskTarget
 
     settings, ctx, metrics = start_function()
     app = load_app(settings.app or "")
     max_timeout = (settings.queues[settings.queue].max_timeout or 290) * SECOND
-    consumer = LambdaConsumer(ctx, metrics, AppHandlers(app), settings.queue, max_timeout)
+    consumer = LambdaConsumer(ctx, metrics, TaskTarget(app), settings.queue, max_timeout)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

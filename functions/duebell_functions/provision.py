@@ -15,7 +15,7 @@ from duebell.engine.security import api_keys
 from duebell.model.security.api_key import Role
 from duebell.runtime.aws import deployed_apps
 from duebell.runtime.aws.connect import start_function
-from duebell.runtime.aws.custom_resource import Resource, answering
+from duebell.runtime.aws.custom_resource import Resource, responding
 
 _PERMISSION_WAIT_SECONDS = 60
 
@@ -23,7 +23,7 @@ _, ctx, metrics = start_function()
 
 
 def handler(event: dict[str, Any], context: object) -> None:
-    with metrics.flushed(), answering(event) as resource:
+    with metrics.flushed(), responding(event) as resource:
         if event["ResourceType"] == "Custom::DuebellSchedules":
             _provide_schedules(event, resource)
         else:
@@ -50,25 +50,27 @@ def _provide_schedules(event: dict[str, Any], resource: Resource) -> None:
         deployed_apps.remove(ctx, resource.physical_id)
         return
     app = event["ResourceProperties"]
-    answer = _ask(app)
-    owner = answer["owner"]
+    response = _ask(app)
+    owner = response["owner"]
     for other in app.get("EarlierApps", []):
         if _ask(other)["owner"] == owner:
             raise Conflict(
                 f"{app['App']} and {other['App']} are both {owner}, and would delete each "
                 'other\'s schedules; give each App("name") of its own'
             )
-    deployed_apps.deploy(ctx, resource.physical_id, owner, jsontext.load_body(answer["schedules"]))
+    deployed_apps.deploy(
+        ctx, resource.physical_id, owner, jsontext.load_body(response["schedules"])
+    )
 
 
 def _ask(app: dict[str, Any]) -> Any:
     question = {"declared_schedules": {"default_name": app["DefaultName"]}}
     response = _invoke(app["Function"], json.dumps(question))
-    answer = json.load(response["Payload"])
+    result = json.load(response["Payload"])
     if "FunctionError" in response:
-        cause = ": ".join(filter(None, map(answer.get, ("errorType", "errorMessage"))))
+        cause = ": ".join(filter(None, map(result.get, ("errorType", "errorMessage"))))
         raise DuebellError(f"{app['App']} could not be loaded: {cause}")
-    return answer
+    return result
 
 
 def _invoke(function: str, payload: str) -> Any:

@@ -6,16 +6,16 @@ def while_running(script, local):
     """Make one request from inside the attempt of the job "busy", and return its answer."""
 
     def call(method, url, body=None):
-        answers = []
+        responses = []
 
         @script.app.task("busy")
         def busy(payload, run):
-            answers.append(local.request(method, url, body))
+            responses.append(local.request(method, url, body))
 
         local.request("POST", "/v1/jobs", {"id": "busy", "task": "busy", "group": "g"})
         local.advance(minutes=1)
-        [answer] = answers
+        [response] = responses
         assert local.client.jobs.get("busy").state == "succeeded"
-        return answer
+        return response
 
     return call

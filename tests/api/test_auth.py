@@ -6,11 +6,11 @@ from duebell.model.security.api_key import Role
 
 
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", "Basic {key}", "Bearer {key}0"])
-def test_a_bad_key_is_refused_and_creates_nothing(scheduler, header):
+def test_a_bad_key_is_rejected_and_creates_nothing(scheduler, header):
     headers = {"Authorization": header.format(key=scheduler.key)}
-    answer = scheduler.request("POST", "/v1/jobs", {"task": "echo"}, headers)
-    assert (answer.status, answer.headers["WWW-Authenticate"]) == (401, "Bearer")
-    assert scheduler.key not in answer.text
+    response = scheduler.request("POST", "/v1/jobs", {"task": "echo"}, headers)
+    assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert scheduler.key not in response.text
     assert scheduler.request("GET", "/v1/jobs").json["items"] == []
 
 
@@ -35,7 +35,7 @@ def test_a_revoked_key_stops_working_at_once(scheduler):
         ({}, 403),
     ],
 )
-def test_a_server_without_keys_answers_only_local_callers(local, headers, status):
+def test_a_server_without_keys_responses_only_local_callers(local, headers, status):
     local.api = Api(local.ctx, require_keys=False)
     assert (
         local.request("GET", "/v1/jobs", headers={"Authorization": ""} | headers).status == status

@@ -8,17 +8,17 @@ from tests.support import submit
 
 
 @pytest.fixture
-def refusal(local):
+def rejection(local):
     """Send a request that must write nothing, and return its status and detail."""
     submit(local, id="a", delay=60)
 
     def send(method, url, body=None):
         with patch.object(local.ctx.store, "write", wraps=local.ctx.store.write) as write:
-            answer = local.request(method, url, body)
+            response = local.request(method, url, body)
         assert [call for call in write.call_args_list if call.args[0]] == []
-        assert answer.headers["Content-Type"] == "application/problem+json"
-        assert answer.json["status"] == answer.status
-        return f"{answer.status} {answer.json['detail']}"
+        assert response.headers["Content-Type"] == "application/problem+json"
+        assert response.json["status"] == response.status
+        return f"{response.status} {response.json['detail']}"
 
     return send
 
@@ -58,9 +58,9 @@ def refusal(local):
         ({"expires_after": 0}, "expires_after", "more than zero"),
     ],
 )
-def test_a_bad_field_is_named_with_its_cause(refusal, fields, field, cause):
+def test_a_bad_field_is_named_with_its_cause(rejection, fields, field, cause):
     for method, url in ("POST", "/v1/jobs"), ("PUT", "/v1/jobs/a"):
-        detail = refusal(method, url, {"task": "echo"} | fields)
+        detail = rejection(method, url, {"task": "echo"} | fields)
         assert detail.startswith(f"422 {field}: ")
         assert cause in detail
 
@@ -88,8 +88,8 @@ BODIES = {
 
 
 @pytest.mark.parametrize(("body", "expected"), BODIES.values(), ids=BODIES)
-def test_a_bad_body_is_refused(refusal, body, expected):
-    assert refusal("POST", "/v1/jobs", body).startswith(expected)
+def test_a_bad_body_is_rejected(rejection, body, expected):
+    assert rejection("POST", "/v1/jobs", body).startswith(expected)
 
 
 @pytest.mark.parametrize(
@@ -113,25 +113,25 @@ def test_a_bad_body_is_refused(refusal, body, expected):
         ("DELETE", "/v1/jobs", None, "405 method: this path takes GET, POST"),
     ],
 )
-def test_a_bad_request_is_refused(refusal, method, url, body, expected):
-    assert expected in refusal(method, url, body)
+def test_a_bad_request_is_rejected(rejection, method, url, body, expected):
+    assert expected in rejection(method, url, body)
 
 
-def test_a_timeout_that_the_consumer_cannot_give_is_refused(cloud):
-    answer = cloud.request("POST", "/v1/jobs", {"task": "echo", "timeout": "10m"})
-    assert answer.status == 422
-    assert answer.json["detail"].startswith("timeout: the consumer of queue default can give")
+def test_a_timeout_that_the_consumer_cannot_give_is_rejected(cloud):
+    response = cloud.request("POST", "/v1/jobs", {"task": "echo", "timeout": "10m"})
+    assert response.status == 422
+    assert response.json["detail"].startswith("timeout: the consumer of queue default can give")
 
 
 def test_an_unavailable_store_asks_for_a_retry(local):
     with patch.object(local.ctx.store, "get_many", side_effect=Unavailable("the store is down")):
-        answer = local.request("GET", "/v1/jobs/a")
-    assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
+        response = local.request("GET", "/v1/jobs/a")
+    assert (response.status, response.headers["Retry-After"]) == (503, "1")
 
 
 def test_a_fault_in_the_server_is_logged_and_not_shown(local, caplog):
     with patch.object(local.ctx.store, "page", side_effect=RuntimeError("private")):
-        answer = local.request("GET", "/v1/jobs")
-    assert answer.status == 500
-    assert "private" not in answer.text
+        response = local.request("GET", "/v1/jobs")
+    assert response.status == 500
+    assert "private" not in response.text
     assert "private" in caplog.text

@@ -43,16 +43,16 @@ LIMITS = {
 
 
 @pytest.mark.parametrize("field", LIMITS)
-def test_a_limit_can_be_reached_and_one_more_is_refused_by_name(local, field):
+def test_a_limit_can_be_reached_and_one_more_is_rejected_by_name(local, field):
     most, request = LIMITS[field]
-    refused = local.request(*request(most + 1))
-    assert (refused.status, refused.json["detail"].partition(":")[0]) == (422, field)
+    rejected = local.request(*request(most + 1))
+    assert (rejected.status, rejected.json["detail"].partition(":")[0]) == (422, field)
     assert local.request(*request(most)).status in (200, 201)
 
 
-def test_too_many_schedules_in_a_batch_are_refused_whole(local):
-    answer = local.request(*schedules("batch", bounds.BATCH_SIZE + 1))
-    assert (answer.status, "at most 500" in answer.text) == (422, True)
+def test_too_many_schedules_in_a_batch_are_rejected_whole(local):
+    response = local.request(*schedules("batch", bounds.BATCH_SIZE + 1))
+    assert (response.status, "at most 500" in response.text) == (422, True)
 
 
 def test_jobs_and_headers_are_counted_before_each_is_checked(local):
@@ -63,14 +63,14 @@ def test_jobs_and_headers_are_counted_before_each_is_checked(local):
     assert headers.json["detail"] == "headers: there are 1000; 20 is the most"
 
 
-def test_a_chain_whose_terms_are_too_large_is_refused(local):
+def test_a_chain_whose_options_are_too_large_is_rejected(local):
     hook = {"url": "http://127.0.0.1/", "headers": {"x": "v" * 8000}}
-    answer = local.request(*job(then=[hook] * 13))
-    assert answer.status == 413
-    assert answer.json["detail"] == f"then: the chain's terms are over {bounds.SPEC_BYTES} bytes"
+    response = local.request(*job(then=[hook] * 13))
+    assert response.status == 413
+    assert response.json["detail"] == f"then: the chain's terms are over {bounds.SPEC_BYTES} bytes"
 
 
-def test_a_backfill_is_refused_when_the_line_is_full(local):
+def test_a_backfill_is_rejected_when_the_line_is_full(local):
     put_schedule(local, every="1m")
 
     def backfill(first, count):
@@ -79,5 +79,5 @@ def test_a_backfill_is_refused_when_the_line_is_full(local):
         return local.request("POST", "/v1/schedules/s/backfill", body)
 
     assert [backfill(first, bounds.CATCH_UP).status for first in (3000, 2000)] == [200, 200]
-    answer = backfill(1000, 2)
-    assert (answer.status, f"{bounds.RUNS_IN_LINE} is the most" in answer.text) == (409, True)
+    response = backfill(1000, 2)
+    assert (response.status, f"{bounds.WAITING_RUNS} is the most" in response.text) == (409, True)

@@ -14,7 +14,7 @@ def operations(local):
     return {(method.upper(), path) for path, methods in paths.items() for method in methods}
 
 
-def test_every_route_answers_with_exactly_its_declared_model(local):
+def test_every_route_responds_with_exactly_its_declared_model(local):
     submit(local, "fail", id="dead", retry={"attempts": 1})
     put_schedule(local, "used", steps=["give up"], every=60, misfire_grace=1)
     local.skip(minutes=10)
@@ -69,15 +69,15 @@ def test_every_route_answers_with_exactly_its_declared_model(local):
         "check_health": ("/healthz", None),
     }
     for route in local.api.routes:
-        if route.answers:
-            answer = local.request(route.method, *calls.pop(route.handler.__name__))
-            route.answers[answer.status].model_validate_json(
-                answer.text, strict=True, extra="forbid"
+        if route.responses:
+            response = local.request(route.method, *calls.pop(route.handler.__name__))
+            route.responses[response.status].model_validate_json(
+                response.text, strict=True, extra="forbid"
             )
     assert calls == {}
 
 
-def test_a_refusal_is_exactly_a_problem_document(local):
+def test_a_error_is_exactly_a_problem_document(local):
     text = local.request("GET", "/v1/jobs/a").text
     assert Problem.model_validate_json(text, strict=True, extra="forbid").title == "Not Found"
 
@@ -92,9 +92,11 @@ def test_openapi_lists_every_route(local):
 
 
 def test_openapi_defines_every_schema_that_it_refers_to(local):
-    answer = local.request("GET", "/openapi.json")
-    used = set(re.findall(r'"#/components/schemas/([^"]+)"', answer.text))
-    assert {"JobRequest", "JobInfo", "Problem"} <= used <= set(answer.json["components"]["schemas"])
+    response = local.request("GET", "/openapi.json")
+    used = set(re.findall(r'"#/components/schemas/([^"]+)"', response.text))
+    assert (
+        {"JobRequest", "JobInfo", "Problem"} <= used <= set(response.json["components"]["schemas"])
+    )
 
 
 def test_the_manual_lists_every_route(local):

@@ -37,12 +37,12 @@ def send(scheduler, case):
     parts = {name: options.get(name) for name in ("method", "url", "params", "json", "data")}
     prepared = requests.Request(**parts).prepare()
     body = prepared.body.encode() if isinstance(prepared.body, str) else prepared.body
-    answer = scheduler.request(prepared.method, prepared.path_url, body)
-    assert answer.status < 500, answer.text
+    response = scheduler.request(prepared.method, prepared.path_url, body)
+    assert response.status < 500, response.text
     return schemathesis.Response(
-        status_code=answer.status,
-        headers={name: [value] for name, value in answer.headers.items()},
-        content=answer.text.encode(),
+        status_code=response.status,
+        headers={name: [value] for name, value in response.headers.items()},
+        content=response.text.encode(),
         request=prepared,
         elapsed=0,
         verify=False,
@@ -67,7 +67,7 @@ def exercise(scheduler, operation):
     check()
 
 
-def test_no_generated_request_fails_the_server_or_gets_an_undocumented_answer(target, subtests):
+def test_no_generated_request_fails_the_server_or_gets_an_undocumented_response(target, subtests):
     schema = schemathesis.openapi.from_dict(target.request("GET", "/openapi.json").json)
     schema.config.update(base_url="http://127.0.0.1")
     operations = [found.ok() for found in schema.get_all_operations()]

@@ -49,10 +49,10 @@ def test_payloads_that_differ_only_beyond_a_float_are_different_requests(local):
 def test_a_list_shows_a_small_payload_and_flags_a_large_one(local):
     for size in "small", "large":
         local.request("POST", "/v1/jobs", body(PAYLOADS[size], size))
-    answer = local.request("GET", "/v1/jobs")
-    omitted = {job["id"]: job["payload_omitted"] for job in answer.json["items"]}
+    response = local.request("GET", "/v1/jobs")
+    omitted = {job["id"]: job["payload_omitted"] for job in response.json["items"]}
     assert omitted == {"small": False, "large": True}
-    assert answer.text.count(AWKWARD) == 1
+    assert response.text.count(AWKWARD) == 1
 
 
 def test_the_form_content_type_that_curl_sends_is_read_as_json(local):

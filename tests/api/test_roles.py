@@ -52,7 +52,7 @@ def test_the_table_names_exactly_the_routes(local):
     assert {f"{route.method} {route.path}" for route in local.api.routes} == set(ROLES)
 
 
-def test_a_route_without_an_entry_is_refused_even_to_an_admin(local):
+def test_a_route_without_an_entry_is_rejected_even_to_an_admin(local):
     with patch.dict(ROLES):
         del ROLES["GET /v1/jobs"]
         assert status(local, "GET /v1/jobs", local.key) == 403
@@ -68,7 +68,7 @@ def test_another_spelling_of_a_path_needs_no_less(local, path):
 def test_keys_are_listed_with_their_state_and_without_the_key(scheduler):
     short = make_key(scheduler, expires_in="1h")
     scheduler.skip(hours=1)
-    answer = scheduler.request("GET", "/v1/keys")
-    assert {key["state"] for key in answer.json["items"]} == {"active", "expired"}
+    response = scheduler.request("GET", "/v1/keys")
+    assert {key["state"] for key in response.json["items"]} == {"active", "expired"}
     [row] = scheduler.ctx.store.get_many([f"key#{short['id']}"]).values()
-    assert short["key"] not in answer.text + row.body
+    assert short["key"] not in response.text + row.body

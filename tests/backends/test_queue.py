@@ -119,7 +119,7 @@ def test_sqs_gives_back_what_was_meant_for_a_missing_queue(sqs, name):
         sqs.queue.send(name, "{}")
 
 
-def test_characters_that_sqs_refuses_are_sent_as_escapes(sqs):
+def test_characters_that_sqs_rejects_are_sent_as_escapes(sqs):
     sqs.queue.send("a", '"\ufffe\uffff🔔"')
     [body] = sqs.receive("a", decode=str)
     assert body == '"\\ufffe\\uffff🔔"'

@@ -29,29 +29,29 @@ def assert_refused_untouched(path, error, cause):
 
 
 @pytest.mark.parametrize("version", [0, 1, 7])
-def test_another_programs_database_is_refused(path, version):
+def test_another_programs_database_is_rejected(path, version):
     execute(path, f"CREATE TABLE rows (name); PRAGMA user_version = {version}")
     assert_refused_untouched(path, Unavailable, "another program's database")
 
 
-def test_a_file_that_is_no_database_is_refused(path):
+def test_a_file_that_is_no_database_is_rejected(path):
     path.write_text("Dear diary,\n" * 100)
     assert_refused_untouched(path, Unavailable, "not a database")
 
 
-def test_a_file_that_was_cut_short_is_refused(path):
+def test_a_file_that_was_cut_short_is_rejected(path):
     SqliteStore(path).close()
     path.write_bytes(path.read_bytes()[:5000])
     assert_refused_untouched(path, Unavailable, "malformed")
 
 
-def test_a_later_releases_file_is_refused(path):
+def test_a_later_releases_file_is_rejected(path):
     SqliteStore(path).close()
     execute(path, "PRAGMA user_version = 2")
     assert_refused_untouched(path, NewerFormat, "later release")
 
 
-def test_a_locked_file_refuses_writes_until_it_is_free(path):
+def test_a_locked_file_rejects_writes_until_it_is_free(path):
     with closing(SqliteStore(path, busy_seconds=0)) as store:
         with closing(sqlite3.connect(path)) as other:
             other.execute("BEGIN IMMEDIATE")

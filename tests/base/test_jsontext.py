@@ -13,7 +13,7 @@ FORTY_DIGITS = "12345678901234567890.12345678901234567891"
     "text",
     ["9007199254740993", "0.1", "1.10", "1e400", "-0", "1E+2", FORTY_DIGITS, '"\\u0000 🔔"'],
 )
-def test_only_white_space_is_lost_between_a_body_and_an_answer(text):
+def test_only_white_space_is_lost_between_a_body_and_an_response(text):
     body = jsontext.load_body(f'{{"jobs": [{{"payload": {{ "" :\n[ {text} ] }}}}]}}')
     payload = jsontext.compact(body["jobs"][0]["payload"])
     assert jsontext.dump([payload]).decode() == f'[{{"":[{text}]}}]'
@@ -66,7 +66,7 @@ def test_a_repeated_key_does_not_hide_nesting():
 
 
 @pytest.mark.parametrize("text", [b"", b"NaN", b"[1,]", b"01", b"1 2", b'"\x00"'])
-def test_what_is_not_json_is_refused(text):
+def test_what_is_not_json_is_rejected(text):
     with pytest.raises(ValueError, match=r"malformed|truncated"):
         jsontext.compact(text)
 

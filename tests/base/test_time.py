@@ -42,7 +42,7 @@ def test_a_duration_is_read(value, microseconds):
         pytest.param("1s" * 5000, "is not a duration", id="long"),
     ],
 )
-def test_a_bad_duration_is_refused_with_its_cause(value, cause):
+def test_a_bad_duration_is_rejected_with_its_cause(value, cause):
     with pytest.raises(ValueError, match=cause):
         parse_duration(value)
 
@@ -93,6 +93,6 @@ def test_a_time_is_read(value, zone, utc):
         (True, None, "an ISO 8601 time or epoch seconds"),
     ],
 )
-def test_a_bad_time_is_refused_with_its_cause(value, zone, cause):
+def test_a_bad_time_is_rejected_with_its_cause(value, zone, cause):
     with pytest.raises(ValueError, match=cause):
         in_zone(parse_time(value), zone)

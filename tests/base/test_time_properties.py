@@ -36,7 +36,7 @@ def test_a_duration_reads_back_from_each_of_its_spellings(duration):
 
 
 @given(st.tuples(*[st.integers(0, 999)] * 4), st.sampled_from(["", " ", ", ", " and "]))
-def test_the_terms_of_a_duration_add_up(counts, joint):
+def test_the_options_of_a_duration_add_up(counts, joint):
     d, h, m, s = counts
     expected = parse_duration(timedelta(days=d, hours=h, minutes=m, seconds=s))
     assert parse_duration(joint.join([f"{d} days", f"{h}h", f"{m} MIN", f"{s}s"])) == expected

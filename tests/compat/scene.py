@@ -111,7 +111,7 @@ class Scene:
     def _unsettled(self):
         """As after a crash between a job's end and what follows from it."""
         self._job("owes-cancel", needs=[OK | {"delay": "1h"}])
-        with patch.object(after_commit, "_owing", return_value=[]):
+        with patch.object(after_commit, "_with_pending", return_value=[]):
             self._call("DELETE", "/v1/jobs/owes-cancel")
             self._job("owes-follow-up", then=[{"task": "echo"}])
             self._job("dies-later", **GIVE_UP, needs=[OK])
@@ -131,5 +131,5 @@ class Scene:
         self.requests.append({"method": method, "path": path, "body": body})
 
     def _call(self, method, path, body=None):
-        answer = self.scheduler.request(method, path, body)
-        assert answer.status in (200, 201), answer.text
+        response = self.scheduler.request(method, path, body)
+        assert response.status in (200, 201), response.text

@@ -11,7 +11,7 @@ from duebell.backends.aws.sqs_receiver import SqsReceiver
 from duebell.backends.codec import encode_message
 from duebell.backends.store import Put, Result, Row
 from duebell.base.errors import NewerFormat
-from duebell.engine.attempts.batch import Ended, take_turn
+from duebell.engine.attempts.batch import Ended, commit_batch
 from duebell.engine.attempts.consumer import Consumer
 from duebell.engine.monitoring import workers
 from duebell.engine.security import signing_secrets
@@ -20,8 +20,8 @@ from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.record import CONTROL_QUEUE, FORMAT, RELAY_QUEUE, Lane, Message, Places
 from duebell.model.worker import Worker
-from duebell.runtime.aws.sqs_poller import Intake
-from duebell.targets.task import AppHandlers
+from duebell.runtime.aws.sqs_poller import SqsPoller
+from duebell.targets.task import TaskTarget
 from tests.compat.sample import Sample, record_kinds
 from tests.support import submit
 from tests.support.faults import hanging
@@ -123,7 +123,9 @@ def test_an_outcome_is_not_written_over_a_job_that_a_later_release_took(local):
     row = local.ctx.store.get_many([f"job#{job.id}"])[f"job#{job.id}"]
     taken = replace(row, format=NEWER, version=row.version + 1)
     local.ctx.store.write([[Put(taken, row.version)]])
-    turn = take_turn(local.ctx, local.consumer, [Ended(started[0], Report(Outcome.SUCCEEDED))], [])
+    turn = commit_batch(
+        local.ctx, local.consumer, [Ended(started[0], Report(Outcome.SUCCEEDED))], []
+    )
     assert turn.unrecorded == []
     assert unchanged(local, {row.key: taken})
 
@@ -176,11 +178,11 @@ def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatc
     job = submit(cloud, queue="other")
     rows = make_newer(cloud, [f"job#{job.id}"])
     newer_message(cloud, "other")
-    intake = Intake(cloud.ctx, [SqsReceiver(cloud.sqs, "other", cloud.urls["other"])], slots=4)
-    consumer = Consumer(handlers=AppHandlers(script.app), default_timeout=1, max_timeout=1)
-    intake.poll("other")
-    [due] = intake.inbox.take("other", cloud.clock.now(), 4)
-    intake.after_turn(take_turn(cloud.ctx, consumer, [], [due]), running=0)
+    poller = SqsPoller(cloud.ctx, [SqsReceiver(cloud.sqs, "other", cloud.urls["other"])], slots=4)
+    consumer = Consumer(handlers=TaskTarget(script.app), default_timeout=1, max_timeout=1)
+    poller.poll("other")
+    [due] = poller.inbox.take("other", cloud.clock.now(), 4)
+    poller.after_batch(commit_batch(cloud.ctx, consumer, [], [due]), running=0)
     assert {json.loads(body)["id"] for body in left_in(cloud, "other")} == {job.id, "j"}
     assert unchanged(cloud, rows)
 

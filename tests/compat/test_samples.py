@@ -6,7 +6,7 @@ import pytest
 
 from duebell.backends.aws.dynamodb_items import to_item, to_row
 from duebell.backends.codec import decode_message, decode_row, encode_message, encode_row
-from duebell.model.job import Duty, Hold, State
+from duebell.model.job import AfterCommitStep, Hold, State
 from duebell.model.record import FORMAT
 from tests.compat import make_samples
 from tests.compat.sample import Sample, record_kinds, sample_names
@@ -43,7 +43,7 @@ def test_every_job_state_hold_and_duty_has_a_sample(all_rows):
     jobs = [decode(row) for row in all_rows if row.key.startswith("job#")]
     assert {job.state for job in jobs} == set(State)
     assert {job.hold for job in jobs} == {None, *Hold}
-    assert {duty for job in jobs for duty in job.owed} == set(Duty)
+    assert {duty for job in jobs for duty in job.pending} == set(AfterCommitStep)
 
 
 def test_samples_are_not_made_again():
@@ -81,17 +81,17 @@ def test_stored_keys_and_secrets_are_as_good_as_they_were(opened, sample):
     assert secrets.status == 200
     assert sample.expected["webhook_secret"] in secrets.text
     opened.key = sample.expected["revoked_key"]
-    refused = opened.request("GET", "/v1/jobs")
-    assert (refused.status, "revoked" in refused.text) == (401, True)
+    rejected = opened.request("GET", "/v1/jobs")
+    assert (rejected.status, "revoked" in rejected.text) == (401, True)
 
 
 def test_repeating_a_stored_request_is_a_200_that_changes_nothing(opened, sample):
     before = opened.ctx.store.get_many(sample.keys)
     for request in sample.requests:
-        answer = opened.request(request["method"], request["path"], request["body"])
+        response = opened.request(request["method"], request["path"], request["body"])
         # A 200 would suggest that a job which has been stopped is going to run.
         stopped = request["body"].get("id") in sample.expected["ends"]["cancelled"]
-        assert answer.status == (409 if stopped else 200), (request, answer.text)
+        assert response.status == (409 if stopped else 200), (request, response.text)
     assert opened.ctx.store.get_many(sample.keys) == before
 
 
@@ -115,7 +115,7 @@ def run_to_the_end(opened, sample, script):
     for state, ids in sample.expected["ends"].items():
         assert {id: jobs[id].state for id in ids} == dict.fromkeys(ids, state)
     rows = opened.ctx.store.get_many([f"job#{id}" for id in jobs]).values()
-    assert [job.id for job in map(decode, rows) if job.owed or not job.finished] == []
+    assert [job.id for job in map(decode, rows) if job.pending or not job.finished] == []
     assert {"done", "dead", "owes-follow-up", "cancelled", "in-group"}.isdisjoint(script.ids)
     [large] = (r["body"]["payload"] for r in sample.requests if r["body"].get("id") == "large")
     assert [call.payload for call in script.calls if call.run.job_id == "large"] == [large]

@@ -14,7 +14,7 @@ def test_nothing_that_programs_rely_on_is_broken(snapshot):
     assert snapshot.breaks(snapshot.take()) == []
 
 
-def test_a_refresh_records_an_addition_and_refuses_a_removal(tmp_path):
+def test_a_refresh_records_an_addition_and_rejects_a_removal(tmp_path):
     def taking(*names):
         return [Snapshot("names.json", lambda: {name: {} for name in names})]
 

@@ -47,8 +47,8 @@ def seed(scheduler):
     random = Random(1)
 
     def send(*request):
-        answer = scheduler.request(*request)
-        assert answer.status < 300, answer.text
+        response = scheduler.request(*request)
+        assert response.status < 300, response.text
 
     def job(task, error=None, **terms):
         payload = {"order": random.randrange(10**18, 10**19), "amount": 49.95, "currency": "EUR"}

@@ -39,8 +39,8 @@ def dead_job(server, error, **fields):
 
 
 def put_schedule(server, id, body):
-    answer = server.request("PUT", f"/v1/schedules/{id}", body)
-    assert answer.status == 201, answer.text
+    response = server.request("PUT", f"/v1/schedules/{id}", body)
+    assert response.status == 201, response.text
 
 
 def schedule(server, id):
@@ -98,14 +98,14 @@ def test_a_list_reads_on_past_empty_pages(page, server):
     id = server.submit("stock.sync", delay="1d", group="far")
     cursors = []
 
-    def answer(route):
+    def response(route):
         cursors.append("cursor=" in route.request.url)
         if len(cursors) < 3:
             route.fulfill(json={"items": [], "cursor": "more"})
         else:
             route.fulfill(json={"items": [server.job(id)], "cursor": None})
 
-    page.route("**/v1/jobs?*", answer)
+    page.route("**/v1/jobs?*", response)
     visit(page, server, "jobs?group=far")
     shows(page, id)
     assert cursors[:3] == [False, True, True]

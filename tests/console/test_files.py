@@ -9,17 +9,17 @@ NO_KEY = {"Authorization": ""}
 
 
 def test_the_page_needs_no_key_and_allows_only_its_own_files(scheduler):
-    answer = scheduler.request("GET", "/", headers=NO_KEY)
-    assert (answer.status, answer.headers["Content-Type"]) == (200, "text/html; charset=utf-8")
-    policy = answer.headers["Content-Security-Policy"]
+    response = scheduler.request("GET", "/", headers=NO_KEY)
+    assert (response.status, response.headers["Content-Type"]) == (200, "text/html; charset=utf-8")
+    policy = response.headers["Content-Security-Policy"]
     assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(policy.split("; "))
     assert not re.search(r"unsafe|\*|https?:", policy)
 
 
 def test_every_file_is_served_as_it_is(local):
     for name, file in FILES.items():
-        answer = local.request("GET", f"/console/{name}", headers=NO_KEY)
-        assert answer.text == file.read_text(encoding="utf-8")
+        response = local.request("GET", f"/console/{name}", headers=NO_KEY)
+        assert response.text == file.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

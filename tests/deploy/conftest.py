@@ -46,10 +46,10 @@ def one_killed(deployment, tmp_path_factory):
     with closing(Fleet(deployment, tmp_path_factory.mktemp("limited"))) as fleet:
         for _ in range(2):
             fleet.start("--queue", "limited")
-        terms = {"queue": "limited", "limit": {"key": "three", "concurrency": 3}}
-        deployment.submit(id=LIMITED[0], task="hold", **terms)
+        options = {"queue": "limited", "limit": {"key": "three", "concurrency": 3}}
+        deployment.submit(id=LIMITED[0], task="hold", **options)
         fleet.wait_until(lambda: fleet.notes and fleet.log.count("Working for") == 2)
-        submit_naps(deployment, LIMITED[1:], **terms)
+        submit_naps(deployment, LIMITED[1:], **options)
         fleet.wait_until(lambda: len(fleet.jobs("end")) >= 10)
         fleet.kill(fleet.notes[0].pid)
         yield fleet

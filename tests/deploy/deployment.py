@@ -21,7 +21,7 @@ LOOKAHEAD = 30
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     status: int
     body: bytes
 
@@ -55,7 +55,7 @@ class Deployment:
     def duebell(self, *arguments: str):
         return json.loads(self._run(sys.executable, "-m", "duebell", *arguments, "--json"))
 
-    def request(self, method: str, path: str, body=None, *, key: str | None = None) -> Answer:
+    def request(self, method: str, path: str, body=None, *, key: str | None = None) -> Response:
         """`body` is JSON text, or a value to encode. An empty `key` sends none."""
         key = self.key if key is None else key
         # The API's host name is in no DNS, so it goes in the header alone.
@@ -64,17 +64,17 @@ class Deployment:
             headers["Authorization"] = f"Bearer {key}"
         if body is not None:
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
-        return Answer(*self.ministack.request(method, path, body, headers))
+        return Response(*self.ministack.request(method, path, body, headers))
 
     def submit(self, **job) -> dict:
-        answer = self.request("POST", "/v1/jobs", job)
-        assert answer.status == 201, answer.body
-        return answer.json()
+        response = self.request("POST", "/v1/jobs", job)
+        assert response.status == 201, response.body
+        return response.json()
 
     def job(self, id: str) -> dict:
-        answer = self.request("GET", f"/v1/jobs/{id}")
-        assert answer.status == 200, answer.body
-        return answer.json()
+        response = self.request("GET", f"/v1/jobs/{id}")
+        assert response.status == 200, response.body
+        return response.json()
 
     def wait_for(self, id: str, state: str, timeout: float = 60) -> dict:
         return poll(lambda: self.job(id), lambda job: job["state"] == state, timeout)

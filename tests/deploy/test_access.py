@@ -30,7 +30,7 @@ def as_application(deployment, ministack):
 
 
 @pytest.mark.parametrize("key", ["", "x" * 48], ids=["no key", "unknown key"])
-def test_a_request_without_a_good_key_is_refused(deployment, key):
+def test_a_request_without_a_good_key_is_rejected(deployment, key):
     job = {"id": "intruder", "task": "hello"}
 
     assert deployment.request("POST", "/v1/jobs", job, key=key).status == 401

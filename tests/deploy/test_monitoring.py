@@ -9,9 +9,9 @@ pytestmark = pytest.mark.xdist_group("deploy")
 
 
 def test_the_deployed_api_serves_prometheus_text(deployment):
-    answer = deployment.request("GET", "/metrics")
+    response = deployment.request("GET", "/metrics")
 
-    assert b'duebell_queue_paused{queue="default"} 0.0' in answer.body
+    assert b'duebell_queue_paused{queue="default"} 0.0' in response.body
 
 
 def test_a_worker_writes_json_logs_and_its_last_metrics_as_it_stops(deployment, tmp_path):

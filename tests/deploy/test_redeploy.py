@@ -10,11 +10,11 @@ def test_a_redeploy_with_jobs_in_flight_loses_none(deployment):
     functions = deployment.ministack.client("lambda")
     before = deployment.outputs
     # A short timeout, as an attempt that the update cuts short holds its lease for that long.
-    terms = {"task": "hello", "timeout": 10}
-    far = [deployment.submit(**terms, delay=delay) for delay in (LOOKAHEAD + 5, "1d")]
+    options = {"task": "hello", "timeout": 10}
+    far = [deployment.submit(**options, delay=delay) for delay in (LOOKAHEAD + 5, "1d")]
     # The setting is in every function's environment, so each of them is updated.
     deployment.synthesize(lookahead=2 * LOOKAHEAD)
-    near = [deployment.submit(**terms, delay=delay) for delay in range(1, 20, 2)]
+    near = [deployment.submit(**options, delay=delay) for delay in range(1, 20, 2)]
     assert {job["state"] for job in far} == {"scheduled"}
     assert {job["state"] for job in near} == {"queued"}
 

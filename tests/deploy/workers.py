@@ -102,8 +102,8 @@ class Fleet:
 
 def submit_naps(deployment: Deployment, ids: list[str], **fields) -> None:
     jobs = [{"id": id, "task": "nap", **fields} for id in ids]
-    answer = deployment.request("POST", "/v1/jobs/batch", {"jobs": jobs})
-    assert {item["status"] for item in answer.json()["items"]} == {201}, answer.body
+    response = deployment.request("POST", "/v1/jobs/batch", {"jobs": jobs})
+    assert {item["status"] for item in response.json()["items"]} == {201}, response.body
 
 
 def socket_states(pid: int) -> set[str]:

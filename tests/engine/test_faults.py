@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from duebell.backends.store import Index, Put, Range, Result
-from duebell.engine.attempts.batch import Ended, take_turn
+from duebell.engine.attempts.batch import Ended, commit_batch
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.commit import commit
 from duebell.model.attempts.report import Report
@@ -20,7 +20,7 @@ from tests.support.faults import before_next_write
 def lease(local):
     """Start the due job as a consumer would that then hangs."""
     due = local.inbox.take("default", local.clock.now(), 1)
-    [work] = take_turn(local.ctx, local.consumer, [], due).started
+    [work] = commit_batch(local.ctx, local.consumer, [], due).started
     return work
 
 
@@ -32,9 +32,9 @@ def rewrite(scheduler, key, **fields):
 
 
 @pytest.mark.parametrize("answer", [Result.CONFLICT, Result.UNAVAILABLE])
-def test_writes_that_land_while_their_answers_are_lost_count_once(local, script, answer):
+def test_writes_that_land_while_their_responses_are_lost_count_once(local, script, response):
     write = local.ctx.store.write
-    with patch.object(local.ctx.store, "write", lambda groups: [answer for _ in write(groups)]):
+    with patch.object(local.ctx.store, "write", lambda groups: [response for _ in write(groups)]):
         created = local.request("POST", "/v1/jobs", {"task": "script", "payload": ["fail", "ok"]})
         local.advance(seconds=15)
     assert created.status == 201
@@ -49,8 +49,8 @@ def test_an_outcome_is_recorded_once_the_store_is_back(local, script):
     script.app.task("breaks the store")(lambda payload, run: outage.start() and "done")
     job = submit(local, task="breaks the store")
     local.advance(seconds=5)
-    refused = local.request("POST", "/v1/jobs", {"task": "script"})
-    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    rejected = local.request("POST", "/v1/jobs", {"task": "script"})
+    assert (rejected.status, rejected.headers["Retry-After"]) == (503, "1")
     outage.stop()
     local.advance(seconds=5)
     assert outcomes(read(local, job)) == ["succeeded"]
@@ -64,7 +64,7 @@ def test_a_live_lease_is_left_alone_and_a_late_finish_changes_nothing(local, scr
     local.advance(seconds=10)
     settled = read(local, job)
     assert outcomes(settled) == ["lease_lost", "succeeded"]
-    take_turn(local.ctx, local.consumer, [Ended(work, Report(Outcome.GAVE_UP))], [])
+    commit_batch(local.ctx, local.consumer, [Ended(work, Report(Outcome.GAVE_UP))], [])
     assert read(local, job) == settled
 
 

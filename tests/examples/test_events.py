@@ -61,13 +61,13 @@ def test_a_sample_request_makes_jobs_that_succeed(cloud, name):
 
 
 @pytest.mark.parametrize(("name", "status"), API_STATUSES.items())
-def test_the_api_answers_a_gateway_event(cloud, name, status):
+def test_the_api_responses_a_gateway_event(cloud, name, status):
     submit_sample(cloud, delay="1h")
     event = load(f"api/{name}")
     event["headers"]["authorization"] = f"Bearer {cloud.key}"
-    answer = cloud.api.invoke(event)
-    assert answer["statusCode"] == status
-    assert '"task":"hello"' in answer["body"]
+    response = cloud.api.invoke(event)
+    assert response["statusCode"] == status
+    assert '"task":"hello"' in response["body"]
 
 
 @pytest.mark.parametrize("name", SWEEPS)

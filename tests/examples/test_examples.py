@@ -26,10 +26,10 @@ def test_only_the_unpaid_invoice_gets_a_reminder_and_only_one():
         shop.on_issued(unpaid)
         duebell.advance(days=2)
         shop.on_paid(paid)
-        assert not shop.outbox
+        assert not shop.external_queues
         duebell.deliver_twice("remind-2")
         shop.on_paid(unpaid)
-    assert list(shop.outbox.values()) == ["bo@example.com: invoice 2 is due"]
+    assert list(shop.external_queues.values()) == ["bo@example.com: invoice 2 is due"]
 
 
 def test_the_day_closes_or_raises_an_alert_and_a_replay_finishes_it():
@@ -68,16 +68,16 @@ def event():
     return {"Records": [{"messageId": str(n), "body": body} for n, body in enumerate(bodies)]}
 
 
-def check_subscriber(lines, answer):
+def check_subscriber(lines, response):
     handled, failed = lines
     assert handled.startswith("ship: order 7, due 2027-01-06T10:00:00")
     assert failed.startswith("Message 1 failed")
-    assert answer == {"batchItemFailures": [{"itemIdentifier": "1"}]}
+    assert response == {"batchItemFailures": [{"itemIdentifier": "1"}]}
 
 
 def test_the_python_subscriber_handles_each_job_once(event, capsys):
-    answer = load("subscribers/subscriber.py").handler(event, None)
-    check_subscriber(capsys.readouterr().out.splitlines(), answer)
+    response = load("subscribers/subscriber.py").handler(event, None)
+    check_subscriber(capsys.readouterr().out.splitlines(), response)
 
 
 def test_the_javascript_subscriber_handles_each_job_once(event):
@@ -85,7 +85,7 @@ def test_the_javascript_subscriber_handles_each_job_once(event):
         import {{ handler }} from "./subscriber.mjs";
         console.log(JSON.stringify(await handler({json.dumps(event)})));
     """
-    *lines, answer = subprocess.check_output(
+    *lines, response = subprocess.check_output(
         ["node", "--input-type=module"], input=program, text=True, cwd=EXAMPLES / "subscribers"
     ).splitlines()
-    check_subscriber(lines, json.loads(answer))
+    check_subscriber(lines, json.loads(response))

@@ -77,7 +77,7 @@ def test_a_job_is_not_started_without_enough_lambda_time(cloud, script):
     assert outcomes(read(cloud, long)) == ["succeeded"]
 
 
-def test_a_timeout_that_the_consumer_cannot_give_is_refused_or_dead(cloud, script):
+def test_a_timeout_that_the_consumer_cannot_give_is_rejected_or_dead(cloud, script):
     with pytest.raises(Invalid, match=r"timeout: .* 4m50s at most"):
         submit(cloud, timeout="1h")
     script.app.task("long", timeout="1h")(script.task)

@@ -64,8 +64,10 @@ def test_entries_that_a_batch_send_drops_are_sent_again(cloud, script, failing_c
         if len(calls) > failing_calls:
             return send(arguments)
         first, *rest = arguments["Entries"]
-        answer = send(arguments | {"Entries": rest}) if rest else {"Successful": []}
-        return answer | {"Failed": [{"Id": first["Id"], "SenderFault": False, "Code": "Internal"}]}
+        response = send(arguments | {"Entries": rest}) if rest else {"Successful": []}
+        return response | {
+            "Failed": [{"Id": first["Id"], "SenderFault": False, "Code": "Internal"}]
+        }
 
     with intercept("SendMessageBatch", drop_first):
         cloud.request("POST", "/v1/jobs/batch", {"jobs": [{"task": "echo"}] * 10})

@@ -72,9 +72,9 @@ class Stack:
             patch("urllib3.request") as respond,
         ):
             self.provision.invoke(event)
-        answer = json.loads(respond.call_args.kwargs["body"])
-        assert answer["PhysicalResourceId"] == resource
-        return answer.get("Reason")
+        response = json.loads(respond.call_args.kwargs["body"])
+        assert response["PhysicalResourceId"] == resource
+        return response.get("Reason")
 
 
 @pytest.fixture

@@ -119,7 +119,7 @@ def test_a_worker_queue_is_reported_while_it_has_no_live_worker(script, output):
     assert output["QueuesWithoutWorker"] == [1, 0, 1]
 
 
-def test_a_refused_request_is_not_an_api_error(cloud, output):
+def test_a_rejected_request_is_not_an_api_error(cloud, output):
     assert cloud.request("GET", "/v1/jobs/none").status == 404
     assert output.lines == []
 

@@ -32,7 +32,7 @@ def scheduler(stack):
         ({"runtime": lambda_.Runtime.NODEJS_22_X}, "runtime: nodejs22.x is not Python"),
     ],
 )
-def test_a_bad_scheduler_is_refused(stack, arguments, message):
+def test_a_bad_scheduler_is_rejected(stack, arguments, message):
     with pytest.raises(REFUSAL, match=message):
         Scheduler(stack, "Jobs", **arguments)
 
@@ -60,7 +60,7 @@ def test_a_bad_scheduler_is_refused(stack, arguments, message):
         ({"memory": 1024}, "unexpected keyword argument 'memory'"),
     ],
 )
-def test_a_bad_consumer_is_refused(scheduler, arguments, message):
+def test_a_bad_consumer_is_rejected(scheduler, arguments, message):
     with pytest.raises(REFUSAL, match=message):
         scheduler.add_consumer(**HELLO | arguments)
 
@@ -74,7 +74,7 @@ def test_consumers_and_plain_queues_cannot_share_a_name(scheduler):
         scheduler.add_queue("send_mail")
 
 
-def test_more_queues_than_an_environment_holds_are_refused(scheduler):
+def test_more_queues_than_an_environment_holds_are_rejected(scheduler):
     for number in range(15):
         scheduler.add_queue(f"q{number}")
 
@@ -82,7 +82,7 @@ def test_more_queues_than_an_environment_holds_are_refused(scheduler):
         scheduler.add_queue("more")
 
 
-def test_a_fifo_queue_is_refused(stack, scheduler):
+def test_a_fifo_queue_is_rejected(stack, scheduler):
     with pytest.raises(ValueError, match="queue: FIFO"):
         scheduler.add_queue("ordered", sqs.Queue(stack, "Mine", fifo=True))
 
@@ -105,6 +105,6 @@ def test_a_key_has_one_known_role_and_a_name(stack, scheduler):
 
 
 @pytest.mark.parametrize("setting", ["architecture", "lookahead", "runtime"])
-def test_bad_context_is_refused(tmp_path, setting):
+def test_bad_context_is_rejected(tmp_path, setting):
     with pytest.raises(ValueError, match=f"{setting}: .*nonsense"):
         DuebellStack(new_app(tmp_path, **{setting: "nonsense"}))

@@ -164,12 +164,12 @@ def test_alarms_that_tell_no_one_are_warned_of(example, full):
 
 
 @pytest.mark.parametrize("email", ["", "ops", "a@example.com,b@example.com", ["a@example.com"]])
-def test_anything_but_one_address_is_refused(stack, email):
+def test_anything_but_one_address_is_rejected(stack, email):
     with pytest.raises(ValueError, match=r"alarm_email: .* is not one address"):
         Scheduler(stack, "Jobs", alarm_email=email)
 
 
-def test_a_topic_that_cloudwatch_cannot_use_is_refused(stack):
+def test_a_topic_that_cloudwatch_cannot_use_is_rejected(stack):
     with pytest.raises(TypeError, match=r"alarm_topic: .* from_topic_arn"):
         Scheduler(stack, "Jobs", alarm_topic="arn:aws:sns:us-east-1:123456789012:pager")
     with pytest.raises(ValueError, match=r"alarm_topic: .* FIFO"):

@@ -80,7 +80,7 @@ def test_a_table_from_another_stack_can_be_adopted_with_its_key(stack):
         assert ("kms:Decrypt", key.key_arn) in template.allowed(role)
 
 
-def test_a_name_in_place_of_a_table_is_refused(stack):
+def test_a_name_in_place_of_a_table_is_rejected(stack):
     with pytest.raises(ValueError, match=r"table: .*from_table_name"):
         Scheduler(stack, "Jobs", table="restored")
 

@@ -16,6 +16,6 @@ def test_only_the_relay_is_told_the_networks(stack):
 
 
 @pytest.mark.parametrize("networks", ["10.0.0.0/16", ["inside"], ["10.0.0.1/8"]])
-def test_bad_networks_are_refused(stack, networks):
+def test_bad_networks_are_rejected(stack, networks):
     with pytest.raises((TypeError, ValueError), match="webhook_networks: "):
         Scheduler(stack, "Jobs", webhook_networks=networks)

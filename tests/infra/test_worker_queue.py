@@ -79,6 +79,6 @@ def test_a_worker_cannot_write_api_keys(made):
     assert denials(made.task.task_role) == denials(made.scheduler.sweeper_function.role) != []
 
 
-def test_a_name_that_is_taken_is_refused(made):
+def test_a_name_that_is_taken_is_rejected(made):
     with pytest.raises(ValueError, match="there is a queue 'events' already"):
         made.scheduler.add_worker_queue("events", made.task.task_role)

@@ -104,7 +104,7 @@ def test_schedule_works_outside_and_inside_a_handler(scheduler, script):
     assert seen == [(first, START), (Invoice(id=3), START + timedelta(days=3))]
 
 
-def test_schedule_refuses_a_time_with_no_zone(scheduler, script):
+def test_schedule_rejects_a_time_with_no_zone(scheduler, script):
     with pytest.raises(Invalid, match=r"run_at: .* has no UTC offset"):
         script.task.schedule([], run_at=START.replace(tzinfo=None))
 

@@ -30,18 +30,26 @@ BUGS = {
     ),
     "rescue never publishes again": (
         "engine.sweeper.rescue:_rescue",
-        "lifecycle.dispatch(job, tx.now)",
+        "job_transitions.dispatch(job, tx.now)",
         "job",
     ),
-    "settle skipped": ("engine.transactions.after_commit:_discharge", "effect(tx, done)", "pass"),
-    "no wake time until settled": ("engine.jobs.save:_shelve", "tx.now + SETTLE_WITHIN", "10**16"),
+    "after-commit work skipped": (
+        "engine.transactions.after_commit:_run_step",
+        "effect(tx, done)",
+        "pass",
+    ),
+    "no wake time for pending work": (
+        "engine.jobs.save:_set_wake_or_expiry",
+        "tx.now + PENDING_RETRY_AFTER",
+        "10**16",
+    ),
     "a failed dead letter is dropped": (
-        "engine.transactions.after_commit:_copy",
+        "engine.transactions.after_commit:_send_dead_letter",
         "return False",
         "return True",
     ),
-    "an unanswered write counts as done": (
-        "engine.transactions.commit:_Ledger._has_landed",
+    "a write with no response counts as done": (
+        "engine.transactions.commit:_CommitLoop._has_landed",
         "return any(",
         "return True or any(",
     ),
@@ -56,18 +64,18 @@ BUGS = {
         "return False and ",
     ),
     "a limit forgets its holders": (
-        "model.limit:Limit.with_start",
+        "model.limit:LimitState.with_start",
         "self.holders | {id}",
         "self.holders",
     ),
     "a rate is not checked at the start": (
-        "model.limit:Limit.free",
-        "terms.rate - sum",
-        "terms.rate - 0 * sum",
+        "model.limit:LimitState.free",
+        "spec.rate - sum",
+        "spec.rate - 0 * sum",
     ),
     "overlap is ignored": ("engine.schedules.overlap:is_busy", "return ", "return False and "),
     "missed times are not recorded": (
-        "engine.schedules.fire:pass_over",
+        "engine.schedules.fire:record_gap",
         "1 + times.count(first, until)",
         "1",
     ),

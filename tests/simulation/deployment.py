@@ -5,11 +5,11 @@ from contextlib import suppress
 from duebell.backends.codec import encode_message
 from duebell.base.errors import Unavailable
 from duebell.base.time import MINUTE, SECOND
-from duebell.engine.attempts.batch import Ended, take_turn
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.batch import Ended, commit_batch
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context, QueueInfo
 from duebell.engine.sweeper import sweep
-from duebell.engine.transactions.after_commit import settle
+from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.job_spec import TaskTerms
@@ -40,7 +40,9 @@ class Deployment:
         self.checker = checker
         self.table = Table(world, checker.on_write)
         self.queues = Queues(world, self._invoke, checker.on_dead_letter)
-        self._consumer = Consumer(handlers=self, default_timeout=_TIMEOUT, max_timeout=_TIMEOUT)
+        self._consumer = ConsumerConfig(
+            handlers=self, default_timeout=_TIMEOUT, max_timeout=_TIMEOUT
+        )
         self._schedule_ticks()
 
     def new_process(self):
@@ -49,14 +51,14 @@ class Deployment:
         return Context(
             store=Connection(self.table, process),
             queue=sender,
-            outbox=sender,
+            external_queues=sender,
             clock=process,
             random=self.world.random,
             queues=dict.fromkeys(QUEUES, QueueInfo()),
             lookahead=2 * MINUTE,
         )
 
-    def terms(self, spec):
+    def defaults(self, spec):
         return TaskTerms()
 
     def _schedule_ticks(self):
@@ -93,11 +95,11 @@ class Deployment:
             ready = [item for at, item in agenda if at <= now]
             agenda = [(at, item) for at, item in agenda if at > now]
             ended = [item for item in ready if isinstance(item, Ended)]
-            turn = take_turn(ctx, self._consumer, ended, [i for i in ready if i not in ended])
+            turn = commit_batch(ctx, self._consumer, ended, [i for i in ready if i not in ended])
             agenda += [self._handle(clock, work) for work in turn.started]
             agenda += [(clock.now() + SECOND // 2, end) for end in turn.unrecorded]
             unrecorded += bool(turn.unrecorded)
-            settle(ctx, turn.saved)
+            run_after_commit(ctx, turn.saved)
             failed += turn.failed + turn.unreadable + send_again(ctx, turn.later)
         return failed
 

@@ -63,14 +63,14 @@ class Sender:
         if not messages:
             return []
         self._process.travel()
-        refused = []
+        rejected = []
         for message in messages:
             if self._queues.world.fault("batch entry failed"):
-                refused.append(message)
+                rejected.append(message)
             else:
                 self._queues.accept(message, delay_seconds(message, now) * SECOND)
         self._process.travel()
-        return refused
+        return rejected
 
     def send(self, queue, json):
         self._process.travel()

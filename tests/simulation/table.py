@@ -114,6 +114,6 @@ class Connection:
         self._process.travel()
         if self._world.fault("read throttled", 0.5):
             raise Unavailable("throttled")
-        answer = query()
+        response = query()
         self._process.travel()
-        return answer
+        return response

@@ -19,9 +19,9 @@ def outcomes(job):
 
 def put_schedule(scheduler, id="s", steps=(), **fields):
     body = {"job": {"task": "script", "payload": list(steps)}, **fields}
-    answer = scheduler.request("PUT", f"/v1/schedules/{id}", body)
-    assert answer.status in (200, 201), answer.text
-    return answer.json
+    response = scheduler.request("PUT", f"/v1/schedules/{id}", body)
+    assert response.status in (200, 201), response.text
+    return response.json
 
 
 def get_schedule(scheduler, id="s"):

@@ -8,7 +8,7 @@ from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
 from duebell.base import bounds
 from duebell.base.time import MINUTE, SECOND, to_instant
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context, QueueInfo
 from duebell.engine.security import api_keys
 from duebell.engine.sweeper import sweep, timer_messages
@@ -18,7 +18,7 @@ from duebell.runtime.execution.dispatcher import Dispatcher, Pool
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.submitter import bind
 from duebell.targets.router import Relay
-from duebell.targets.task import AppHandlers
+from duebell.targets.task import TaskTarget
 from duebell.targets.webhook.address_policy import LOOPBACK
 from duebell.testing.clock import fake_clock
 from duebell.testing.scheduler import FakeScheduler
@@ -45,8 +45,8 @@ class LocalScheduler(FakeScheduler):
         super().__init__(ctx, clock, api_keys.new_secret())
         api_keys.register(ctx, self.key, "test", Role.ADMIN)
         self.api = Api(ctx, require_keys=True)
-        self.consumer = Consumer(
-            handlers=Relay(ctx, LOOPBACK, AppHandlers(app)),
+        self.consumer = ConsumerConfig(
+            handlers=Relay(ctx, LOOPBACK, TaskTarget(app)),
             default_timeout=5 * MINUTE,
             max_timeout=bounds.TIMEOUT,
         )
@@ -61,8 +61,8 @@ class LocalScheduler(FakeScheduler):
         while True:
             now = self.clock.now()
             failed = timer_messages.handle(self.ctx, self.inbox.take(CONTROL_QUEUE, now, 200))
-            turn = self.dispatcher.step()
-            self.inbox.hold(failed + turn.later + turn.failed, now + SECOND)
+            batch = self.dispatcher.step()
+            self.inbox.hold(failed + batch.later + batch.failed, now + SECOND)
             if self.dispatcher.attempts.running:
                 self.dispatcher.wait()
             elif (due := self._next_message_due()) is None or due > self.clock.now():

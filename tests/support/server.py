@@ -33,7 +33,7 @@ def run_duebell(directory, *arguments):
     )
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     status: int
     text: str
     headers: HTTPMessage
@@ -105,18 +105,18 @@ class Server:
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
             connection.request(method, path, body, credentials | (headers or {}))
             response = connection.getresponse()
-            return Answer(response.status, response.read().decode(), response.headers)
+            return Response(response.status, response.read().decode(), response.headers)
 
     def submit(self, task, **fields):
         """Returns the new job's id."""
-        answer = self.request("POST", "/v1/jobs", {"task": task, **fields})
-        assert answer.status == 201, answer.text
-        return answer.json["id"]
+        response = self.request("POST", "/v1/jobs", {"task": task, **fields})
+        assert response.status == 201, response.text
+        return response.json["id"]
 
     def job(self, id):
-        answer = self.request("GET", f"/v1/jobs/{id}")
-        assert answer.status == 200, answer.text
-        return answer.json
+        response = self.request("GET", f"/v1/jobs/{id}")
+        assert response.status == 200, response.text
+        return response.json
 
     def wait_for_state(self, id, state):
         return wait_for(

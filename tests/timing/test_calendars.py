@@ -84,6 +84,6 @@ def test_a_schedule_whose_last_runs_are_skipped_has_merely_ended():
         ({"cron": "@daily", "calendar": Calendar("US-XX")}, "not a known subdivision"),
     ],
 )
-def test_a_calendar_that_cannot_work_is_refused(timing, message):
+def test_a_calendar_that_cannot_work_is_rejected(timing, message):
     with pytest.raises(Invalid, match=f"^calendar.*{message}"):
         table(**timing)

@@ -137,7 +137,7 @@ words = st.sampled_from(["*", "*", "?", "1"]) | st.lists(
     st.lists(words, min_size=5, max_size=7).map(" ".join) | st.text(max_size=20),
     st.sampled_from([None, "unix", "spring", "quartz", "aws"]),
 )
-def test_any_text_is_read_or_refused(wrapper, text, dialect):
+def test_any_text_is_read_or_rejected(wrapper, text, dialect):
     with suppress(Invalid):
         times = timetable(Timing(cron=wrapper.format(text), dialect=dialect), at(START))
         assert times.description

@@ -21,7 +21,7 @@ from duebell.base.text import quoted
 from duebell.base.version import VERSION
 from duebell.engine.context import Context
 from duebell.model.answers import Health
-from duebell.model.fields import refusal
+from duebell.model.fields import to_error
 
 log = logging.getLogger("duebell")
 
@@ -63,14 +63,16 @@ class Api:
 
     def handle(self, event: Event) -> dict[str, Any]:
         try:
-            answer = self._resolve(event)
+            response = self._resolve(event)
         except DuebellError as error:
-            answer = _to_answer(problem(error))
+            response = _to_gateway_response(problem(error))
         except Exception:
             log.exception("A request failed")
-            answer = _to_answer(problem(DuebellError("the server failed; its log has the cause")))
-        answer["headers"] = _HEADERS | answer["headers"]
-        return answer
+            response = _to_gateway_response(
+                problem(DuebellError("the server failed; its log has the cause"))
+            )
+        response["headers"] = _HEADERS | response["headers"]
+        return response
 
     def _resolve(self, event: Event) -> dict[str, Any]:
         # The resolver validates before its middleware runs, so access is checked out here.
@@ -82,7 +84,7 @@ class Api:
         route = next((r for r in self.routes if r.method == method and r.matches(path)), None)
         key = auth.authorize(self._ctx, route, headers, require_keys=self._require_keys)
         if route is None:
-            return _to_answer(self._explain_no_route(path))
+            return _to_gateway_response(self._explain_no_route(path))
         request = {
             **event,
             "rawPath": path,
@@ -99,9 +101,9 @@ class Api:
         allowed = ", ".join(sorted({r.method for r in self.routes if r.matches(path)}))
         if not allowed:
             return problem(NotFound(f"path: there is no route {quoted(path)}"))
-        answer = problem(MethodNotAllowed(f"method: this path takes {allowed}"))
-        answer.headers["Allow"] = allowed
-        return answer
+        response = problem(MethodNotAllowed(f"method: this path takes {allowed}"))
+        response.headers["Allow"] = allowed
+        return response
 
     def _serve_openapi(self, call: Call) -> Reply:
         return Response(200, "application/json", self.openapi)
@@ -165,10 +167,10 @@ def _explain_validation(error: RequestValidationError) -> Reply:
         where, *path = found["loc"]
         # A query's model adds its own name to the path.
         problems.append({**found, "loc": path[1:] if where == "query" else path})
-    return problem(refusal(problems))
+    return problem(to_error(problems))
 
 
-def _to_answer(response: Reply) -> dict[str, Any]:
+def _to_gateway_response(response: Reply) -> dict[str, Any]:
     return {
         "statusCode": response.status_code,
         "headers": response.headers,

@@ -10,12 +10,12 @@ from duebell.base.net import is_loopback
 from duebell.base.text import quoted
 from duebell.engine.context import Context
 from duebell.engine.security import api_keys
-from duebell.model.security.api_key import ApiKey, Role
+from duebell.model.security.api_key import Role, StoredKey
 
 
 def authorize(
     ctx: Context, route: Route | None, headers: Mapping[str, str], *, require_keys: bool
-) -> ApiKey | None:
+) -> StoredKey | None:
     """With no route, a key is still needed to learn that there is none."""
     if not require_keys:
         _require_local_caller(headers)
@@ -33,7 +33,7 @@ def authorize(
     return key
 
 
-def _require_key(ctx: Context, headers: Mapping[str, str]) -> ApiKey:
+def _require_key(ctx: Context, headers: Mapping[str, str]) -> StoredKey:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthorized('Authorization: send "Bearer KEY"; `duebell keys create` makes a key')

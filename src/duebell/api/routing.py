@@ -18,14 +18,14 @@ from duebell.engine.context import Context
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
 from duebell.model.answers import Problem
-from duebell.model.security.api_key import ApiKey, Role
+from duebell.model.security.api_key import Role, StoredKey
 from duebell.model.views import problem_view
 
 Reply = Response[str]
 Handler = TypeVar("Handler", bound=Callable[..., Reply])
 
 PROBLEM_JSON = "application/problem+json"
-_REFUSALS = (401, 403, 404, 409, 413, 422, 503)
+_ERROR_STATUSES = (401, 403, 404, 409, 413, 422, 503)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Call:
     """What every route is given besides its own parameters."""
 
     ctx: Context
-    key: ApiKey | None
+    key: StoredKey | None
     headers: Mapping[str, str]
 
     @property
@@ -53,7 +53,7 @@ class Route:
     method: str
     path: str
     handler: Callable[..., Reply]
-    answers: Mapping[int, type[BaseModel]]
+    responses: Mapping[int, type[BaseModel]]
 
     def matches(self, path: str) -> bool:
         return self._pattern.fullmatch(path) is not None
@@ -85,12 +85,12 @@ class Route:
             description=description or None,
             operation_id=self.handler.__name__,
             responses=self._responses(),
-            include_in_schema=bool(self.answers),
+            include_in_schema=bool(self.responses),
         )(endpoint)
 
     def _responses(self) -> dict[int, Any]:
-        kinds = {status: ("application/json", model) for status, model in self.answers.items()}
-        kinds |= dict.fromkeys(_REFUSALS, (PROBLEM_JSON, Problem))
+        kinds = {status: ("application/json", model) for status, model in self.responses.items()}
+        kinds |= dict.fromkeys(_ERROR_STATUSES, (PROBLEM_JSON, Problem))
         return {
             status: {"description": HTTPStatus(status).phrase, "content": {kind: {"model": model}}}
             for status, (kind, model) in kinds.items()
@@ -102,10 +102,10 @@ class Routes:
     all: list[Route] = field(default_factory=list)
 
     def add(
-        self, method: str, path: str, answers: Mapping[int, type[BaseModel]]
+        self, method: str, path: str, responses: Mapping[int, type[BaseModel]]
     ) -> Callable[[Handler], Handler]:
         def decorate(handler: Handler) -> Handler:
-            self.all.append(Route(method, path, handler, answers))
+            self.all.append(Route(method, path, handler, responses))
             return handler
 
         return decorate

@@ -12,7 +12,7 @@ class Queue(Protocol):
         """Deliver each message at about its due time. Returns those that were not taken."""
 
 
-class Outbox(Protocol):
+class ExternalQueues(Protocol):
     """Queues that other programs read: plain queues, and the dead-letter queue."""
 
     def send(self, queue: str, json: str) -> None:

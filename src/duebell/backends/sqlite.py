@@ -20,7 +20,7 @@ log = logging.getLogger("duebell")
 _APPLICATION_ID = int.from_bytes(b"Bell")
 _SCHEMA_VERSION = 1
 _KEYS_PER_READ = 500
-_COLUMNS = {Index.LANE: "lane", Index.GROUP: "grp", Index.OWNER: "owner", Index.LINE: "line"}
+_COLUMNS = {Index.LANE: "lane", Index.GROUP: "grp", Index.OWNER: "owner", Index.WAIT_LIST: "line"}
 _SCHEMA = [
     """CREATE TABLE rows (
         key TEXT PRIMARY KEY, version INTEGER NOT NULL, format INTEGER NOT NULL,

@@ -19,7 +19,7 @@ class Index(StrEnum):
     LANE = "lane"
     GROUP = "group"
     OWNER = "owner"
-    LINE = "line"
+    WAIT_LIST = "line"
 
 
 class Row(Struct, frozen=True):

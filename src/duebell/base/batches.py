@@ -14,8 +14,8 @@ def try_each(step: Callable[[T], U], items: Iterable[T]) -> list[U | DuebellErro
     for item in items:
         try:
             results.append(step(item))
-        except DuebellError as refusal:
-            results.append(refusal)
+        except DuebellError as error:
+            results.append(error)
     return results
 
 

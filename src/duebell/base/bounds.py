@@ -22,7 +22,7 @@ ATTEMPTS_KEPT = 20
 
 CATCH_UP = 500
 """Runs from one outage, or from one backfill."""
-RUNS_IN_LINE = 1000
+WAITING_RUNS = 1000
 RUNS_KEPT = 20
 GAPS_KEPT = 10
 CALENDAR_DATES = 1000

@@ -61,6 +61,6 @@ class Unreadable(Unavailable):
         self.key = key
 
 
-def is_passing(error: object) -> bool:
+def is_transient(error: object) -> bool:
     """Whether the same step may work if it is tried again soon."""
     return isinstance(error, Unavailable) and not isinstance(error, NewerFormat | Unreadable)

@@ -62,8 +62,8 @@ def _run(arguments: Sequence[str]) -> int:
     except _UsageError as misuse:
         error: DuebellError = Invalid(misuse.format_message())
         code: int = misuse.exit_code
-    except DuebellError as refusal:
-        error, code = refusal, FAILED
+    except DuebellError as rejection:
+        error, code = rejection, FAILED
     show_error(error.detail)
     if as_json:
         show_json({"error": problem_view(error)})

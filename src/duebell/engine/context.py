@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
-from duebell.backends.queue import Outbox, Queue
+from duebell.backends.queue import ExternalQueues, Queue
 from duebell.backends.store import Store
 from duebell.base.time import DAY, MINUTE, Duration, Instant
 from duebell.model.record import Record
@@ -33,7 +33,7 @@ class Context:
     queues: Mapping[str, QueueInfo]
     name: str = "local"
     """Of the deployment, for people and for metrics."""
-    outbox: Outbox | None = None
+    external_queues: ExternalQueues | None = None
     """With none, dead jobs are kept in the store alone."""
     lookahead: Duration = 5 * MINUTE
     retention: Duration = 30 * DAY

@@ -70,7 +70,7 @@ def list_records(
 
 def _is_in(record: Record, index: Index, ranges: Sequence[Range]) -> bool:
     """A lagging index may still list a row that has left."""
-    place = getattr(record.places(), index)
+    place = getattr(record.places(), index.name.lower())
     return place is not None and any(place[0] == part.partition for part in ranges)
 
 

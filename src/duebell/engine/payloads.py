@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from duebell.base.jsontext import NULL
 from duebell.base.time import DAY, Instant
 from duebell.engine.context import Context
-from duebell.engine.transactions.commit import Change, commit, rehearse, unwrap
+from duebell.engine.transactions.commit import Change, commit, try_without_writing, unwrap
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job_spec import JobSpec
 from duebell.model.record import Blob
@@ -21,7 +21,7 @@ _LONGEST_OUTAGE = 30 * DAY
 _SLACK = 14 * DAY
 
 
-class Stash:
+class PayloadWriter:
     """Collects the large payloads of one request, to be written before the rows that name them."""
 
     def __init__(self, ctx: Context, due: Instant) -> None:
@@ -40,7 +40,7 @@ class Stash:
     def write_for(self, change: Change[object]) -> None:
         """Raises what the change would, so that a refused request leaves no blob behind."""
         if self._blobs:
-            unwrap(rehearse(self._ctx, [change])[0])
+            unwrap(try_without_writing(self._ctx, [change])[0])
             # Outside the change's own write: a transaction would bill each kilobyte twice.
             changes = [partial(Tx.create, record=blob) for blob in self._blobs]
             for result in commit(self._ctx, changes).results:

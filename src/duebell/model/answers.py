@@ -8,11 +8,11 @@ from pydantic import BaseModel, ConfigDict
 from duebell.model.job import Outcome, State
 
 
-class Answer(BaseModel):
+class Response(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Problem(Answer):
+class Problem(Response):
     """An RFC 9457 problem document."""
 
     type: str
@@ -21,7 +21,7 @@ class Problem(Answer):
     detail: str
 
 
-class AttemptInfo(Answer):
+class AttemptInfo(Response):
     number: int
     started_at: datetime
     finished_at: datetime | None
@@ -30,20 +30,20 @@ class AttemptInfo(Answer):
     traceback: str | None
 
 
-class RetryInfo(Answer):
+class RetryInfo(Response):
     attempts: int | None
     backoff: float | None
     max_backoff: float | None
 
 
-class LimitInfo(Answer):
+class LimitInfo(Response):
     key: str
     concurrency: int | None
     rate: int | None
     per: float | None
 
 
-class JobTerms(Answer):
+class JobTerms(Response):
     task: str | None
     url: str | None
     method: str | None
@@ -91,29 +91,29 @@ class JobInfo(JobTerms):
     result: Any
 
 
-class JobPage(Answer):
+class JobPage(Response):
     items: list[JobInfo]
     cursor: str | None
 
 
-class JobBatchItem(Answer):
+class JobBatchItem(Response):
     status: int
     job: JobInfo | None = None
     error: Problem | None = None
 
 
-class JobBatchResult(Answer):
+class JobBatchResult(Response):
     items: list[JobBatchItem]
 
 
-class GroupCancellation(Answer):
+class GroupCancellation(Response):
     group: str
     cancelled: int
     running: int
     complete: bool
 
 
-class WorkerInfo(Answer):
+class WorkerInfo(Response):
     id: str
     name: str
     alive: bool
@@ -126,10 +126,10 @@ class WorkerInfo(Answer):
     clock_offset: float | None
 
 
-class WorkerPage(Answer):
+class WorkerPage(Response):
     items: list[WorkerInfo]
     cursor: str | None
 
 
-class Health(Answer):
+class Health(Response):
     status: str

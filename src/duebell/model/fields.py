@@ -120,7 +120,7 @@ class Request(BaseModel):
             name = str(min(unknown, key=str))
             close = difflib.get_close_matches(name[:100], cls.__pydantic_fields__, n=1)
             hint = f"did you mean {close[0]}?" if close else f"use {cls._field_names()}"
-            raise refuse(printable(name[:100]), f"unknown field; {hint}")
+            raise reject(printable(name[:100]), f"unknown field; {hint}")
         return data
 
     def __repr__(self) -> str:
@@ -136,10 +136,10 @@ class Request(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise refusal(error.errors()) from None
+            raise to_error(error.errors()) from None
 
 
-def refuse(field: str, cause: str) -> PydanticCustomError:
+def reject(field: str, cause: str) -> PydanticCustomError:
     """For a rule across fields, which pydantic would report against the whole model."""
     return PydanticCustomError("refused", "{cause}", {"field": field, "cause": cause})
 
@@ -148,7 +148,7 @@ def resolve(field: str, moment: datetime, timezone: str | None) -> Instant:
     try:
         return in_zone(moment, timezone)
     except ValueError as error:
-        raise refuse(field, str(error)) from None
+        raise reject(field, str(error)) from None
 
 
 def require_zone(field: str, moment: datetime, timezone: str | None) -> Instant:
@@ -159,7 +159,7 @@ def require_zone(field: str, moment: datetime, timezone: str | None) -> Instant:
         raise Invalid(f"{field}: {error}") from None
 
 
-def refusal(problems: Iterable[Mapping[str, Any]]) -> DuebellError:
+def to_error(problems: Iterable[Mapping[str, Any]]) -> DuebellError:
     """One error that names each field and its cause."""
     shown = list(problems)[:_PROBLEMS_SHOWN]
     kind = TooLarge if any(problem["type"] == "too_large" for problem in shown) else Invalid

@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from duebell.base.jsontext import NULL
 from duebell.base.time import Instant
@@ -71,7 +71,7 @@ class Hold(StrEnum):
     QUEUE_PAUSED = "queue_paused"
 
 
-class Duty(StrEnum):
+class AfterCommitStep(StrEnum):
     """Something that still has to follow from a change to a job."""
 
     FOLLOW_UP = "follow_up"
@@ -138,7 +138,7 @@ class Job(Record, frozen=True, kw_only=True):
     dispatches: int = 0
     wake_at: Instant | None = None
     hold: Hold | None = None
-    invited: bool = False
+    released: bool = field(default=False, name="invited")
     """It has waited its turn behind its limit."""
 
     linked_from: str | None = None
@@ -161,7 +161,7 @@ class Job(Record, frozen=True, kw_only=True):
     result: Raw = NULL
     reason: Reason | None = None
     detail: str | None = None
-    owed: tuple[Duty, ...] = ()
+    pending: tuple[AfterCommitStep, ...] = field(default=(), name="owed")
 
     @property
     def finished(self) -> bool:
@@ -181,7 +181,7 @@ class Job(Record, frozen=True, kw_only=True):
         return self.attempts[-1].error if self.attempts else None
 
     @property
-    def complaint(self) -> str:
+    def failure_text(self) -> str:
         """Why the job died, or else its last error."""
         from_attempt = self.reason in (
             None,
@@ -194,7 +194,7 @@ class Job(Record, frozen=True, kw_only=True):
     @property
     def error_group(self) -> str:
         """The same for errors that differ only in their numbers and ids."""
-        return _VARIABLE.sub("#", self.complaint.partition("\n")[0][:_ERROR_GROUP_LENGTH])
+        return _VARIABLE.sub("#", self.failure_text.partition("\n")[0][:_ERROR_GROUP_LENGTH])
 
     @property
     def listed_at(self) -> Instant:
@@ -202,20 +202,20 @@ class Job(Record, frozen=True, kw_only=True):
         return self.run_at if self.finished_at is None else self.finished_at
 
     def places(self) -> Places:
-        lane = Lane.SETTLING if self.owed else LANES[self.state]
+        lane = Lane.AFTER_COMMIT if self.pending else LANES[self.state]
         group = self.spec.group
         return Places(
             lane=(lane, self.listed_at if self.wake_at is None else self.wake_at),
             group=None if group is None else (group, self.created_at),
             owner=(runs_of(self.origin.schedule_id), self.scheduled_for) if self.origin else None,
-            line=self._line(),
+            wait_list=self._wait_list(),
         )
 
-    def _line(self) -> Place | None:
+    def _wait_list(self) -> Place | None:
         if self.hold is Hold.LIMIT and self.spec.limit:
-            return line_of_limit(self.spec.limit.key), self.scheduled_for
+            return wait_list_of_limit(self.spec.limit.key), self.scheduled_for
         if self.hold is Hold.QUEUE_PAUSED:
-            return line_of_queue(self.spec.queue), self.scheduled_for
+            return wait_list_of_queue(self.spec.queue), self.scheduled_for
         return None
 
     def message(self) -> Message | None:
@@ -230,11 +230,11 @@ def runs_of(schedule_id: str) -> str:
     return f"runs:{schedule_id}"
 
 
-def line_of_limit(key: str) -> str:
+def wait_list_of_limit(key: str) -> str:
     return f"limit:{key}"
 
 
-def line_of_queue(name: str) -> str:
+def wait_list_of_queue(name: str) -> str:
     return f"queue:{name}"
 
 

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 from duebell.base.jsontext import NULL
 from duebell.base.time import SECOND, Duration
 from duebell.model.record import RELAY_QUEUE
-from duebell.model.retry import DEFAULT_RETRY, RetryPolicy, RetryTerms
+from duebell.model.retry import DEFAULT_RETRY, RetryPolicy, RetrySpec
 
 DEFAULT_QUEUE = "default"
 # The relay function has 60 seconds.
@@ -21,7 +21,7 @@ class TaskTerms(Struct, frozen=True):
     timeout: Duration | None = None
 
 
-class LimitTerms(Struct, frozen=True, omit_defaults=True):
+class LimitSpec(Struct, frozen=True, omit_defaults=True):
     key: str
     concurrency: int | None = None
     rate: int | None = None
@@ -47,10 +47,10 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blob: str | None = None
     """Holds the payload instead, when that is large."""
     group: str | None = None
-    retry: RetryTerms | None = None
+    retry: RetrySpec | None = None
     timeout: Duration | None = None
     expires_after: Duration | None = None
-    limit: LimitTerms | None = None
+    limit: LimitSpec | None = None
     needs: "tuple[JobSpec, ...]" = ()
     then: "tuple[JobSpec, ...]" = ()
     on_failure: "tuple[JobSpec, ...]" = ()

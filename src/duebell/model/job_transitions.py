@@ -55,7 +55,7 @@ def wait_until(job: Job, due: Instant) -> Job:
         wake_at=None,
         lease=None,
         hold=None,
-        invited=False,
+        released=False,
     )
 
 
@@ -125,14 +125,14 @@ def conclude(job: Job, retry: RetryPolicy, report: Report, now: Instant) -> Job:
         case _ if job.cancel_requested:
             return _cancelled_while_running(job, now)
         case Outcome.REJECTED:
-            return bury(job, Reason.REJECTED, f"Rejected: {job.error}", now)
+            return mark_dead(job, Reason.REJECTED, f"Rejected: {job.error}", now)
         case Outcome.GAVE_UP:
-            return bury(job, Reason.GAVE_UP, f"Gave up: {job.error}", now)
+            return mark_dead(job, Reason.GAVE_UP, f"Gave up: {job.error}", now)
         case Outcome.SNOOZED:
             return _snooze(job, report.wait or 0, now)
     if job.attempt >= retry.attempts:
         detail = f"Attempts exhausted ({job.attempt} of {retry.attempts}). Last: {job.error}"
-        return bury(job, Reason.ATTEMPTS_EXHAUSTED, detail, now)
+        return mark_dead(job, Reason.ATTEMPTS_EXHAUSTED, detail, now)
     wait = retry.backoff_after(job.attempt, _jitter(job)) if report.wait is None else report.wait
     return wait_until(job, now + wait)
 
@@ -150,7 +150,7 @@ def await_handler(job: Job, now: Instant) -> Job:
     give_up_at = since + bounds.UNKNOWN_TASK_WAIT
     if now >= give_up_at:
         waited = format_duration(bounds.UNKNOWN_TASK_WAIT)
-        return bury(job, Reason.UNKNOWN_TASK, f"{missing} after {waited}.", now)
+        return mark_dead(job, Reason.UNKNOWN_TASK, f"{missing} after {waited}.", now)
     wait = min(max(now - since, 5 * SECOND), 2 * MINUTE)
     return replace(
         wait_until(job, min(now + wait, give_up_at)),
@@ -164,7 +164,9 @@ def expired(job: Job, now: Instant) -> Job | None:
     """The job as dead, if it is too late to start."""
     if job.start_by is None or now <= job.start_by:
         return None
-    return bury(job, Reason.EXPIRED, f"Expired: not started by {format_time(job.start_by)}.", now)
+    return mark_dead(
+        job, Reason.EXPIRED, f"Expired: not started by {format_time(job.start_by)}.", now
+    )
 
 
 def cancel(job: Job, now: Instant, reason: Reason = Reason.CANCELLED, detail: str = "") -> Job:
@@ -173,7 +175,7 @@ def cancel(job: Job, now: Instant, reason: Reason = Reason.CANCELLED, detail: st
     return _end(job, State.CANCELLED, now, reason, detail or "Cancelled on request.")
 
 
-def bury(job: Job, reason: Reason, detail: str, now: Instant) -> Job:
+def mark_dead(job: Job, reason: Reason, detail: str, now: Instant) -> Job:
     return _end(job, State.DEAD, now, reason, detail)
 
 
@@ -223,7 +225,7 @@ def _succeed(job: Job, report: Report, now: Instant) -> Job:
 
 def _snooze(job: Job, wait: Duration, now: Instant) -> Job:
     if job.snoozes >= bounds.SNOOZES:
-        return bury(job, Reason.SNOOZES_EXHAUSTED, f"Snoozed {job.snoozes} times.", now)
+        return mark_dead(job, Reason.SNOOZES_EXHAUSTED, f"Snoozed {job.snoozes} times.", now)
     return _go_again(replace(job, attempt=job.attempt - 1, snoozes=job.snoozes + 1), wait, now)
 
 

@@ -1,9 +1,10 @@
 """The shared state of one limit key, and the arithmetic of its slots and its rate."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.model.job_spec import LimitTerms
+from duebell.model.job_spec import LimitSpec
 from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
 
 # A handler starts a moment after its start is recorded, and what it calls counts from then.
@@ -11,20 +12,20 @@ _WINDOW_MARGIN = SECOND // 20
 _BUCKETS = 50
 
 
-class Limit(Record, frozen=True, kw_only=True):
+class LimitState(Record, frozen=True, kw_only=True):
     kind = "limit"
 
-    terms: LimitTerms
+    spec: LimitSpec = field(name="terms")
     """Those of the job that is next in line."""
     holders: frozenset[str] = frozenset()
     """The jobs that are running."""
-    invited: dict[str, Instant] = {}  # noqa: RUF012 (msgspec copies it)
+    reserved: dict[str, Instant] = field(default_factory=dict, name="invited")
     """Jobs let out of line, and until when room is kept for each."""
     starts: tuple[tuple[Instant, int], ...] = ()
     """Counts of recent starts, each under the latest time in its bucket."""
     longest_per: Duration = 0
 
-    has_line: bool = False
+    has_waiting: bool = field(default=False, name="has_line")
     watch_until: Instant = 0
     """The index lags, so the line is read again until then, even when it looks empty."""
     due: Instant | None = None
@@ -32,36 +33,36 @@ class Limit(Record, frozen=True, kw_only=True):
     dispatches: int = 0
     wake_at: Instant | None = None
 
-    def free(self, terms: LimitTerms, now: Instant) -> int:
+    def free(self, spec: LimitSpec, now: Instant) -> int:
         """How many jobs could start now, leaving invitations aside."""
         room = []
-        if terms.concurrency is not None:
-            room.append(terms.concurrency - len(self.holders))
-        if terms.rate is not None:
-            room.append(terms.rate - sum(count for _, count in self._window(terms, now)))
+        if spec.concurrency is not None:
+            room.append(spec.concurrency - len(self.holders))
+        if spec.rate is not None:
+            room.append(spec.rate - sum(count for _, count in self._window(spec, now)))
         return min(room)
 
-    def room(self, terms: LimitTerms, now: Instant) -> int:
-        return self.free(terms, now) - len(self.guests(now))
+    def room(self, spec: LimitSpec, now: Instant) -> int:
+        return self.free(spec, now) - len(self.reservations(now))
 
-    def guests(self, now: Instant) -> dict[str, Instant]:
-        return {id: until for id, until in self.invited.items() if until > now}
+    def reservations(self, now: Instant) -> dict[str, Instant]:
+        return {id: until for id, until in self.reserved.items() if until > now}
 
     def next_opening(self, now: Instant) -> Instant | None:
         """When time alone may make room."""
-        times = list(self.guests(now).values())
-        if self.terms.rate is not None and (window := self._window(self.terms, now)):
-            times.append(window[0][0] + self.terms.per + _WINDOW_MARGIN)
+        times = list(self.reservations(now).values())
+        if self.spec.rate is not None and (window := self._window(self.spec, now)):
+            times.append(window[0][0] + self.spec.per + _WINDOW_MARGIN)
         return min(times, default=None)
 
-    def with_start(self, id: str, terms: LimitTerms, now: Instant) -> "Limit":
-        guests = self.guests(now)
-        guests.pop(id, None)
-        holders = self.holders if terms.concurrency is None else self.holders | {id}
-        limit = replace(self, holders=holders, invited=guests)
-        return limit if terms.rate is None else limit._count_start(terms.per, now)
+    def with_start(self, id: str, spec: LimitSpec, now: Instant) -> "LimitState":
+        reservations = self.reservations(now)
+        reservations.pop(id, None)
+        holders = self.holders if spec.concurrency is None else self.holders | {id}
+        limit = replace(self, holders=holders, reserved=reservations)
+        return limit if spec.rate is None else limit._count_start(spec.per, now)
 
-    def _count_start(self, per: Duration, now: Instant) -> "Limit":
+    def _count_start(self, per: Duration, now: Instant) -> "LimitState":
         # Buckets keep the row small at any rate. They can only make a start look more recent.
         per = max(per, self.longest_per)
         starts = [start for start in self.starts if start[0] + per + _WINDOW_MARGIN > now]
@@ -70,8 +71,8 @@ class Limit(Record, frozen=True, kw_only=True):
             at, count = starts.pop()
         return replace(self, starts=(*starts, (max(at, now), count + 1)), longest_per=per)
 
-    def _window(self, terms: LimitTerms, now: Instant) -> list[tuple[Instant, int]]:
-        return [start for start in self.starts if start[0] + terms.per + _WINDOW_MARGIN > now]
+    def _window(self, spec: LimitSpec, now: Instant) -> list[tuple[Instant, int]]:
+        return [start for start in self.starts if start[0] + spec.per + _WINDOW_MARGIN > now]
 
     def places(self) -> Places:
         return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))

@@ -3,11 +3,11 @@
 from datetime import datetime
 from typing import Literal
 
-from duebell.model.answers import Answer, Problem
+from duebell.model.answers import Problem, Response
 from duebell.model.security.api_key import Role
 
 
-class KeyInfo(Answer):
+class KeyInfo(Response):
     id: str
     name: str
     role: Role
@@ -22,12 +22,12 @@ class NewKey(KeyInfo):
     """Shown this once."""
 
 
-class KeyPage(Answer):
+class KeyPage(Response):
     items: list[KeyInfo]
     cursor: str | None
 
 
-class AuditInfo(Answer):
+class AuditInfo(Response):
     at: datetime
     actor: str
     key_id: str | None
@@ -36,12 +36,12 @@ class AuditInfo(Answer):
     detail: str | None
 
 
-class AuditPage(Answer):
+class AuditPage(Response):
     items: list[AuditInfo]
     cursor: str | None
 
 
-class QueueStatus(Answer):
+class QueueStatus(Response):
     name: str
     kind: Literal["consumer", "worker", "plain"]
     paused: bool
@@ -49,17 +49,17 @@ class QueueStatus(Answer):
     note: str | None
 
 
-class QueuePage(Answer):
+class QueuePage(Response):
     items: list[QueueStatus]
     cursor: None
 
 
-class BulkFailure(Answer):
+class BulkFailure(Response):
     id: str
     error: Problem
 
 
-class BulkResult(Answer):
+class BulkResult(Response):
     """One part of the work. Send the request again with `cursor` until that is null."""
 
     dry_run: bool
@@ -70,7 +70,7 @@ class BulkResult(Answer):
     cursor: str | None
 
 
-class DeadGroup(Answer):
+class DeadGroup(Response):
     task: str | None
     reason: str | None
     error_group: str
@@ -81,25 +81,25 @@ class DeadGroup(Answer):
     example_id: str
 
 
-class DeadLetters(Answer):
+class DeadLetters(Response):
     items: list[DeadGroup]
     complete: bool
     """False if there are older dead jobs than the ones counted."""
 
 
-class Finding(Answer):
+class Finding(Response):
     code: str
     subject: str | None
     """The queue or schedule concerned."""
     message: str
 
 
-class Caller(Answer):
+class Caller(Response):
     name: str
     role: Role
 
 
-class Status(Answer):
+class Status(Response):
     name: str
     version: str
     now: datetime
@@ -116,7 +116,7 @@ class Status(Answer):
     live_workers: int
 
 
-class StatsPoint(Answer):
+class StatsPoint(Response):
     at: datetime
     succeeded: int
     dead: int
@@ -125,13 +125,13 @@ class StatsPoint(Answer):
     lateness_max: float | None
 
 
-class Stats(Answer):
+class Stats(Response):
     step: float
     counted_to: datetime | None
     points: list[StatsPoint]
 
 
-class UpcomingItem(Answer):
+class UpcomingItem(Response):
     at: datetime
     kind: Literal["job", "schedule"]
     id: str
@@ -139,5 +139,5 @@ class UpcomingItem(Answer):
     queue: str
 
 
-class Upcoming(Answer):
+class Upcoming(Response):
     items: list[UpcomingItem]

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import StrictBool, model_validator
 
-from duebell.model.fields import Name, PositiveSpan, Request, refuse
+from duebell.model.fields import Name, PositiveSpan, Request, reject
 from duebell.model.requests import JobFilter, PageQuery
 from duebell.model.security.api_key import Role
 
@@ -32,5 +32,5 @@ class BulkRequest(JobFilter):
     @model_validator(mode="after")
     def _check_scope(self) -> Self:
         if not self.all and all(getattr(self, name) is None for name in JobFilter.model_fields):
-            raise refuse("all", "give a filter such as task, or set all to mean every job")
+            raise reject("all", "give a filter such as task, or set all to mean every job")
         return self

@@ -1,13 +1,13 @@
 """Keys, audit entries and tallies as the API shows them."""
 
 from duebell.base.time import Instant, to_datetime
-from duebell.model.security.api_key import ApiKey
+from duebell.model.security.api_key import StoredKey
 from duebell.model.security.audit import AuditEntry
 from duebell.model.stats import Tally
 from duebell.model.views import View, seconds_view, time_view
 
 
-def key_view(key: ApiKey, now: Instant) -> View:
+def key_view(key: StoredKey, now: Instant) -> View:
     return {
         "id": key.id,
         "name": key.name,

@@ -2,7 +2,7 @@ from duebell.base.time import Instant
 from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
 
 
-class Brake(Record, frozen=True, kw_only=True):
+class QueuePause(Record, frozen=True, kw_only=True):
     """Exists once a queue has been paused. Its id is the queue's name."""
 
     kind = "brake"

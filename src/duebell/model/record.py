@@ -23,7 +23,7 @@ class Lane(StrEnum):
     SCHEDULES = "schedules"
     ACTIVE = "active"
     WAITING = "waiting"
-    SETTLING = "settling"
+    AFTER_COMMIT = "settling"
     HOUSEKEEPING = "housekeeping"
 
     SUCCEEDED = "succeeded"
@@ -35,7 +35,7 @@ class Lane(StrEnum):
     UNREADABLE = "unreadable"
 
 
-WAKE_LANES = (Lane.SCHEDULES, Lane.ACTIVE, Lane.WAITING, Lane.SETTLING, Lane.HOUSEKEEPING)
+WAKE_LANES = (Lane.SCHEDULES, Lane.ACTIVE, Lane.WAITING, Lane.AFTER_COMMIT, Lane.HOUSEKEEPING)
 """Where a row's time is when a sweep must look at it again."""
 
 Place: TypeAlias = tuple[str, Instant]
@@ -46,7 +46,7 @@ class Places(NamedTuple):
     lane: Place | None = None
     group: Place | None = None
     owner: Place | None = None
-    line: Place | None = None
+    wait_list: Place | None = None
 
 
 class Message(Struct, frozen=True):

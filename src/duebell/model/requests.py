@@ -18,12 +18,12 @@ from duebell.model.fields import (
     Request,
     Span,
     Zone,
-    refuse,
+    reject,
     resolve,
 )
 from duebell.model.job import Reason, State
-from duebell.model.job_spec import DEFAULT_QUEUE, LimitTerms
-from duebell.model.retry import RetryTerms
+from duebell.model.job_spec import DEFAULT_QUEUE, LimitSpec
+from duebell.model.retry import RetrySpec
 from duebell.model.webhook_requests import WebhookFields
 
 _LINKS = ("needs", "then", "on_failure")
@@ -34,8 +34,8 @@ class RetryRequest(Request):
     backoff: Span | None = None
     max_backoff: Span | None = None
 
-    def terms(self) -> RetryTerms:
-        return RetryTerms(self.attempts, self.backoff, self.max_backoff)
+    def to_spec(self) -> RetrySpec:
+        return RetrySpec(self.attempts, self.backoff, self.max_backoff)
 
 
 class LimitRequest(Request):
@@ -45,15 +45,15 @@ class LimitRequest(Request):
     per: PositiveSpan | None = None
 
     @model_validator(mode="after")
-    def _check_terms(self) -> Self:
+    def _check_fields(self) -> Self:
         if self.concurrency is None and self.rate is None:
-            raise refuse("concurrency", "give concurrency, or rate and per, or all three")
+            raise reject("concurrency", "give concurrency, or rate and per, or all three")
         if (self.rate is None) != (self.per is None):
-            raise refuse("per", 'rate and per go together, such as rate 100 per "1m"')
+            raise reject("per", 'rate and per go together, such as rate 100 per "1m"')
         return self
 
-    def terms(self) -> LimitTerms:
-        return LimitTerms(self.key, self.concurrency, self.rate, self.per or SECOND)
+    def to_spec(self) -> LimitSpec:
+        return LimitSpec(self.key, self.concurrency, self.rate, self.per or SECOND)
 
 
 class JobBody(WebhookFields):
@@ -86,22 +86,22 @@ class JobBody(WebhookFields):
                         chain += linked if isinstance(linked, list) else []
             if len(chain) > bounds.CHAIN_JOBS:
                 most = bounds.CHAIN_JOBS
-                raise refuse(field, f"the chain has {len(chain)} jobs or more; {most} is the most")
+                raise reject(field, f"the chain has {len(chain)} jobs or more; {most} is the most")
         return data
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
         if (self.task is None) == (self.url is None):
-            raise refuse("task", "is required, or else url; give one of the two")
+            raise reject("task", "is required, or else url; give one of the two")
         if self.timeout and self.timeout > bounds.TIMEOUT:
-            raise refuse("timeout", f"must be at most {format_duration(bounds.TIMEOUT)}")
+            raise reject("timeout", f"must be at most {format_duration(bounds.TIMEOUT)}")
         return self
 
     def fingerprint(self) -> str:
         """Equal for requests that ask for the same thing, however they spell it."""
-        terms = _as_asked(self)
-        terms.pop("id", None)
-        return blake2b(msgspec.json.encode(terms, order="sorted"), digest_size=8).hexdigest()
+        fields = _as_asked(self)
+        fields.pop("id", None)
+        return blake2b(msgspec.json.encode(fields, order="sorted"), digest_size=8).hexdigest()
 
 
 class LinkedJob(JobBody):
@@ -119,7 +119,7 @@ class DueTime(Request):
     def _check_time(self) -> Self:
         if self.run_at is not None:
             if self.delay is not None:
-                raise refuse("run_at", "give run_at or delay, not both")
+                raise reject("run_at", "give run_at or delay, not both")
             resolve("run_at", self.run_at, self.timezone)
         return self
 
@@ -166,7 +166,7 @@ class JobPatch(DueTime):
     @model_validator(mode="after")
     def _check_change(self) -> Self:
         if not (self.moves or self.sets_payload):
-            raise refuse("run_at", "give run_at, delay or payload: there is nothing to change")
+            raise reject("run_at", "give run_at, delay or payload: there is nothing to change")
         return self
 
 
@@ -191,7 +191,7 @@ class JobFilter(Request):
     def _check_offsets(self) -> Self:
         for field, moment in ("since", self.since), ("until", self.until):
             if moment and moment.tzinfo is None:
-                raise refuse(field, f'"{moment}" has no UTC offset; add one, such as Z')
+                raise reject(field, f'"{moment}" has no UTC offset; add one, such as Z')
         return self
 
 

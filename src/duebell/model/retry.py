@@ -23,7 +23,7 @@ class RetryPolicy(Struct, frozen=True):
 DEFAULT_RETRY = RetryPolicy(attempts=4, backoff=10 * SECOND, max_backoff=HOUR)
 
 
-class RetryTerms(Struct, frozen=True, omit_defaults=True):
+class RetrySpec(Struct, frozen=True, omit_defaults=True):
     """The parts of a policy that a job or a task chose."""
 
     attempts: int | None = None

@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from duebell.base.time import SECOND, Duration, Instant, to_datetime
 from duebell.model.job import State
@@ -17,7 +17,7 @@ Overlap: TypeAlias = Literal["skip", "allow", "buffer", "replace"]
 
 ALL_SCHEDULES = "schedules"
 """The partition of the owner index that lists schedules by id."""
-UNWELL = "\tunwell"
+UNHEALTHY_SCHEDULES = "\tunwell"
 """The partition of the group index that lists schedules in trouble. No user's group has a tab."""
 
 FAILURES_TOLERATED = 3
@@ -107,7 +107,7 @@ class Schedule(Record, frozen=True, kw_only=True):
 
     active: tuple[str, ...] = ()
     """Runs that may be unfinished. Only reading them tells."""
-    line: tuple[Instant, ...] = ()
+    waiting_runs: tuple[Instant, ...] = field(default=(), name="line")
     """The times of runs that wait for the active ones, oldest first."""
     buffered: Instant | None = None
     """Which of those the overlap policy put there."""
@@ -149,7 +149,7 @@ class Schedule(Record, frozen=True, kw_only=True):
         active = self.state is ScheduleState.ACTIVE
         return active and self.cursor is not None and now - self.cursor > _OVERDUE_AFTER
 
-    def _is_unwell(self) -> bool:
+    def _is_unhealthy(self) -> bool:
         # An operator who paused it knows already, and one that has ended cannot recover.
         if self.state is ScheduleState.ENDED or self.paused_by is PausedBy.OPERATOR:
             return False
@@ -162,9 +162,9 @@ class Schedule(Record, frozen=True, kw_only=True):
     def places(self) -> Places:
         return Places(
             lane=None if self.wake_at is None else (Lane.SCHEDULES, self.wake_at),
-            group=(UNWELL, 0) if self._is_unwell() else None,
+            group=(UNHEALTHY_SCHEDULES, 0) if self._is_unhealthy() else None,
             owner=(ALL_SCHEDULES, 0),
-            line=None if self.owner is None else (owned_by(self.owner), 0),
+            wait_list=None if self.owner is None else (owned_by(self.owner), 0),
         )
 
     def message(self) -> Message | None:

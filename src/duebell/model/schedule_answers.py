@@ -3,32 +3,32 @@
 from datetime import date, datetime
 from typing import Any, Literal
 
-from duebell.model.answers import Answer, JobTerms, Problem
+from duebell.model.answers import JobTerms, Problem, Response
 from duebell.model.job import State
 from duebell.model.recurrence import Dialect, FoldRule, GapRule, OnMatch
 from duebell.model.schedule import GapReason, Misfire, Overlap, PausedBy, ScheduleState
 
 
-class DstInfo(Answer):
+class DstInfo(Response):
     gap: GapRule
     fold: FoldRule
 
 
-class CalendarInfo(Answer):
+class CalendarInfo(Response):
     holidays: str | None
     dates: list[date]
     weekends: bool
     on_match: OnMatch
 
 
-class GapInfo(Answer):
+class GapInfo(Response):
     reason: GapReason
     first: datetime
     last: datetime
     count: int
 
 
-class RunInfo(Answer):
+class RunInfo(Response):
     id: str
     scheduled_for: datetime
     state: State
@@ -36,7 +36,7 @@ class RunInfo(Answer):
     duration: float | None
 
 
-class ScheduleHealth(Answer):
+class ScheduleHealth(Response):
     overdue: bool
     failing: bool
     """More than three failures in a row, or paused for its failures."""
@@ -47,7 +47,7 @@ class ScheduleHealth(Answer):
     success_rate: float | None
 
 
-class ScheduleInfo(Answer):
+class ScheduleInfo(Response):
     """A schedule. Durations are in seconds, and `gaps` and `recent_runs` are newest first."""
 
     id: str
@@ -88,46 +88,46 @@ class ScheduleInfo(Answer):
     recent_runs: list[RunInfo]
 
 
-class SchedulePage(Answer):
+class SchedulePage(Response):
     items: list[ScheduleInfo]
     cursor: str | None
 
 
-class ScheduleBatchItem(Answer):
+class ScheduleBatchItem(Response):
     status: int
     schedule: ScheduleInfo | None = None
     error: Problem | None = None
 
 
-class ScheduleBatchResult(Answer):
+class ScheduleBatchResult(Response):
     items: list[ScheduleBatchItem]
 
 
-class Preview(Answer):
+class Preview(Response):
     next: list[datetime]
     description: str
 
 
-class BackfillItem(Answer):
+class BackfillItem(Response):
     id: str
     scheduled_for: datetime
     exists: bool
     """The time had a run already, so it gets no other."""
 
 
-class BackfillResult(Answer):
+class BackfillResult(Response):
     dry_run: bool
     created: int
     items: list[BackfillItem]
 
 
-class FieldChange(Answer):
+class FieldChange(Response):
     field: str
     before: Any
     after: Any
 
 
-class SyncItem(Answer):
+class SyncItem(Response):
     id: str
     action: Literal["create", "update", "unchanged", "delete", "keep"]
     """With "keep", the schedule is no longer declared, and pruning would delete it."""
@@ -135,7 +135,7 @@ class SyncItem(Answer):
     changes: list[FieldChange]
 
 
-class SyncResult(Answer):
+class SyncResult(Response):
     owner: str
     dry_run: bool
     items: list[SyncItem]

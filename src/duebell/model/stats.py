@@ -38,7 +38,7 @@ class HourStats(Record, frozen=True, kw_only=True):
         return str(instant // HOUR)
 
 
-class Pulse(Record, frozen=True, kw_only=True):
+class SweepHeartbeat(Record, frozen=True, kw_only=True):
     """The sweeper's own row."""
 
     kind = "pulse"
@@ -49,4 +49,4 @@ class Pulse(Record, frozen=True, kw_only=True):
     total: Tally = Tally()
 
 
-PULSE_ID = "sweeper"
+SWEEP_HEARTBEAT_ID = "sweeper"

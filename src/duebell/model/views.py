@@ -9,7 +9,7 @@ from msgspec import Raw
 from duebell.base.errors import DuebellError
 from duebell.base.time import SECOND, Duration, Instant, format_time, to_datetime
 from duebell.model.job import Attempt, Hold, Job, Outcome, State
-from duebell.model.job_spec import HIDDEN, JobSpec, LimitTerms
+from duebell.model.job_spec import HIDDEN, JobSpec, LimitSpec
 from duebell.model.worker import Worker
 
 View: TypeAlias = dict[str, Any]
@@ -85,7 +85,7 @@ def _linked_view(spec: JobSpec) -> View:
     return spec_view(spec) | {"delay": seconds_view(spec.delay)}
 
 
-def _limit_view(limit: LimitTerms) -> View:
+def _limit_view(limit: LimitSpec) -> View:
     per = None if limit.rate is None else seconds_view(limit.per)
     return {"key": limit.key, "concurrency": limit.concurrency, "rate": limit.rate, "per": per}
 

@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
-from duebell.model.answers import Answer
+from duebell.model.answers import Response
 
 
-class SecretInfo(Answer):
+class SecretInfo(Response):
     secret: str
     created_at: datetime
     expires_at: datetime | None
 
 
-class SecretList(Answer):
+class SecretList(Response):
     items: list[SecretInfo]
     cursor: str | None

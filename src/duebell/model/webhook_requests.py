@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictS
 
 from duebell.base.text import quoted
 from duebell.base.time import DAY, format_duration
-from duebell.model.fields import Request, Span, refuse
+from duebell.model.fields import Request, Span, reject
 from duebell.model.job_spec import HIDDEN, Webhook
 
 URL_LENGTH = 2048
@@ -98,7 +98,7 @@ class WebhookFields(Request):
     def _check_webhook(self) -> Self:
         for field in "method", "headers":
             if self.url is None and getattr(self, field) is not None:
-                raise refuse(field, "is for a webhook; give url, or leave this out")
+                raise reject(field, "is for a webhook; give url, or leave this out")
         return self
 
     def webhook(self) -> Webhook | None:
@@ -113,5 +113,5 @@ class RotateRequest(Request):
     @model_validator(mode="after")
     def _check_overlap(self) -> Self:
         if self.overlap and self.overlap > LONGEST_OVERLAP:
-            raise refuse("overlap", f"must be at most {format_duration(LONGEST_OVERLAP)}")
+            raise reject("overlap", f"must be at most {format_duration(LONGEST_OVERLAP)}")
         return self

@@ -46,12 +46,12 @@ class App:
         if not isinstance(name, str):
             raise TypeError('give the task a name: @app.task("invoice.remind")')
         names = [name, aliases] if isinstance(aliases, str) else [name, *aliases]
-        terms = _terms(name, retry or Retry(), timeout)
+        defaults = _task_defaults(name, retry or Retry(), timeout)
 
         def register(handler: Callable[[P, Run], R], /) -> Task[P, R]:
             if taken := [name for name in names if name in self.tasks]:
                 raise ValueError(f"task {taken[0]}: this name already has a handler")
-            task = Task(name, handler, queue, terms)
+            task = Task(name, handler, queue, defaults)
             self.tasks.update(dict.fromkeys(names, task))
             return task
 
@@ -101,7 +101,7 @@ class App:
         return {task.queue for task in self.tasks.values()}
 
 
-def _terms(name: str, retry: Retry, timeout: DurationLike | None) -> TaskTerms:
+def _task_defaults(name: str, retry: Retry, timeout: DurationLike | None) -> TaskTerms:
     try:
         limit = None if timeout is None else parse_duration(timeout)
         if limit is not None and not 0 < limit <= bounds.TIMEOUT:

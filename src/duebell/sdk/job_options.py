@@ -17,7 +17,7 @@ class Limit(TypedDict, total=False):
     per: DurationLike
 
 
-class Terms(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     queue: str
     group: str | None
     retry: Retry | None
@@ -29,7 +29,7 @@ class Terms(TypedDict, total=False):
     on_failure: Sequence[JobBody]
 
 
-class LinkOptions(Terms, total=False):
+class LinkOptions(CommonOptions, total=False):
     delay: DurationLike | None
 
 
@@ -39,5 +39,5 @@ class When(TypedDict, total=False):
     timezone: str | None
 
 
-class JobOptions(Terms, When, total=False):
+class JobOptions(CommonOptions, When, total=False):
     id: str | None

@@ -7,7 +7,7 @@ from msgspec import Raw
 from duebell.base import jsontext
 
 
-class Misfit(Exception):
+class InvalidPayload(Exception):
     """The payload does not fit, and trying again will not change that."""
 
 
@@ -43,7 +43,9 @@ class PayloadReader:
         if not options and any(problem["type"] in _UNKNOWN_FIELD for problem in problems):
             # Stored jobs must outlive a field's removal, whatever the model says of extras.
             return self._fit(value, extra="ignore")
-        raise Misfit("; ".join(describe({**p, "loc": ("payload", *p["loc"])}) for p in problems))
+        raise InvalidPayload(
+            "; ".join(describe({**p, "loc": ("payload", *p["loc"])}) for p in problems)
+        )
 
 
 _UNKNOWN_FIELD = {"extra_forbidden", "unexpected_keyword_argument"}

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from duebell.base import bounds
 from duebell.base.time import Duration, DurationLike, parse_duration
-from duebell.model.retry import DEFAULT_RETRY, RetryPolicy, RetryTerms
+from duebell.model.retry import DEFAULT_RETRY, RetryPolicy, RetrySpec
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Retry:
 
     def policy(self) -> RetryPolicy:
         backoff, most = _read("backoff", self.backoff), _read("max_backoff", self.max_backoff)
-        return RetryTerms(self.attempts, backoff, most).over(DEFAULT_RETRY)
+        return RetrySpec(self.attempts, backoff, most).over(DEFAULT_RETRY)
 
 
 def _read(field: str, value: DurationLike | None) -> Duration | None:

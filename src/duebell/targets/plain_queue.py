@@ -1,6 +1,6 @@
 """Hand a job to an SQS queue whose subscribers need no SDK."""
 
-from duebell.backends.queue import Outbox
+from duebell.backends.queue import ExternalQueues
 from duebell.base import jsontext
 from duebell.base.errors import Unavailable
 from duebell.base.time import HOUR, SECOND
@@ -13,20 +13,20 @@ from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.retry import RetryPolicy
 
 # A hand-off fails only when SQS or a permission does, which takes longer to mend than a minute.
-_TERMS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))
+_DEFAULTS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))
 
 
-class PlainQueues:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+class PlainQueueTarget:
+    def __init__(self, external_queues: ExternalQueues) -> None:
+        self._external_queues = external_queues
 
-    def terms(self, spec: JobSpec) -> TaskTerms:
-        return _TERMS
+    def defaults(self, spec: JobSpec) -> TaskTerms:
+        return _DEFAULTS
 
     def run(self, work: Work, run: Run) -> Report:
         envelope = jsontext.dump(envelope_view(work.job, work.payload))
         try:
-            self._outbox.send(work.job.spec.queue, envelope.decode())
+            self._external_queues.send(work.job.spec.queue, envelope.decode())
         except Unavailable as error:
             return Report(Outcome.FAILED, error=str(error))
         return Report(Outcome.DELIVERED)

@@ -8,9 +8,9 @@ from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.work import Work
 from duebell.model.job_spec import JobSpec, TaskTerms
-from duebell.targets.plain_queue import PlainQueues
+from duebell.targets.plain_queue import PlainQueueTarget
 from duebell.targets.webhook.address_policy import Network
-from duebell.targets.webhook.deliver import Webhooks
+from duebell.targets.webhook.deliver import WebhookTarget
 
 
 class Relay:
@@ -19,13 +19,13 @@ class Relay:
     def __init__(
         self, ctx: Context, allowed: Sequence[Network], tasks: Handlers | None = None
     ) -> None:
-        self._webhooks = Webhooks(ctx, allowed)
-        self._plain = None if ctx.outbox is None else PlainQueues(ctx.outbox)
+        self._webhooks = WebhookTarget(ctx, allowed)
+        self._plain = None if ctx.external_queues is None else PlainQueueTarget(ctx.external_queues)
         self._tasks = tasks
 
-    def terms(self, spec: JobSpec) -> TaskTerms | None:
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
         target = self._target(spec)
-        return None if target is None else target.terms(spec)
+        return None if target is None else target.defaults(spec)
 
     def run(self, work: Work, run: Run) -> Report:
         target = self._target(work.job.spec)

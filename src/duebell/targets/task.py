@@ -13,15 +13,15 @@ from duebell.model.attempts.work import Work
 from duebell.model.job import Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.sdk.app import App
-from duebell.sdk.payloads import Misfit
+from duebell.sdk.payloads import InvalidPayload
 from duebell.sdk.task import Task
 
 
-class AppHandlers:
+class TaskTarget:
     def __init__(self, app: App) -> None:
         self._app = app
 
-    def terms(self, spec: JobSpec) -> TaskTerms | None:
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
         task = self._find(spec)
         return task.terms if task else None
 
@@ -30,7 +30,7 @@ class AppHandlers:
         assert task is not None, "terms() said that there is a handler"
         try:
             payload = task.read_payload(work.payload)
-        except Misfit as error:
+        except InvalidPayload as error:
             return Report(Outcome.REJECTED, error=str(error))
         try:
             return self._call(task, payload, run)

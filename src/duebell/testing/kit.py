@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from duebell.base import jsontext
 from duebell.base.time import DAY, Instant, to_instant
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
@@ -24,7 +24,7 @@ from duebell.model.job import Job, Outcome, State
 from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.record import DEAD_LETTER_QUEUE
 from duebell.sdk.app import App
-from duebell.sdk.client.options import JobFilter
+from duebell.sdk.client.options import JobListOptions
 from duebell.sdk.client.transport import Transport
 from duebell.sdk.submitter import bind
 from duebell.testing.clock import FakeClock, fake_clock
@@ -56,7 +56,7 @@ class Kit(CloudScheduler):
         """The job as it is now."""
         return self.client.jobs.get(job if isinstance(job, str) else job.id)
 
-    def jobs(self, **filters: Unpack[JobFilter]) -> list[JobInfo]:
+    def jobs(self, **filters: Unpack[JobListOptions]) -> list[JobInfo]:
         """Every match, by intended time."""
         found = self.client.jobs.list(**filters)
         return sorted(found, key=lambda job: (job.scheduled_for, job.run_at, job.created_at))
@@ -91,7 +91,7 @@ class Kit(CloudScheduler):
         # A repeated message would be dropped as stale. Only a lost outcome runs a handler again.
         def forget_outcome(tx: Tx) -> Job:
             again = job_transitions.wait_until(tx.require(Job, id), tx.now)
-            return file_job(tx, replace(again, finished_at=None, kept_until=None, start_by=None))
+            return save_job(tx, replace(again, finished_at=None, kept_until=None, start_by=None))
 
         apply_one(self.ctx, forget_outcome)
         return self._run_to_end(id)
@@ -145,8 +145,8 @@ def _every_client_calls(kit: Kit) -> Iterator[None]:
         self: Transport, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool
     ) -> tuple[int, bytes]:
         headers = {**headers, "Authorization": f"Bearer {kit.key}"}
-        answer = kit.request(method, url.removeprefix(self.url), body, headers)
-        return answer.status, answer.text.encode()
+        response = kit.request(method, url.removeprefix(self.url), body, headers)
+        return response.status, response.text.encode()
 
     with patch.object(Transport, "send", send):
         yield

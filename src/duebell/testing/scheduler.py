@@ -71,10 +71,10 @@ class FakeScheduler(ABC):
         given = {name.lower(): value for name, value in (headers or {}).items()}
         given = {"authorization": f"Bearer {self.key}"} | given
         parts = urlsplit(url)
-        answer = self._call_api(
+        response = self._call_api(
             gateway_event(method, unquote(parts.path), parts.query, given, body)
         )
-        return HttpAnswer(answer["statusCode"], answer["headers"], answer["body"])
+        return HttpAnswer(response["statusCode"], response["headers"], response["body"])
 
     def sync(self, app: App) -> None:
         """Store the app's declared schedules, as a deploy does."""
@@ -130,8 +130,8 @@ def _client_of(request: Callable[..., HttpAnswer], key: str) -> Client:
         def send(
             self, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool = False
         ) -> tuple[int, bytes]:
-            answer = request(method, url, body, headers)
-            return answer.status, answer.text.encode()
+            response = request(method, url, body, headers)
+            return response.status, response.text.encode()
 
     class InProcessClient(Client):
         _transport_type = InProcess

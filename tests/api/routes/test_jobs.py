@@ -12,7 +12,7 @@ def post(scheduler, **changes):
     return scheduler.request("POST", "/v1/jobs", JOB | changes)
 
 
-def test_a_created_job_reads_back_with_its_terms(scheduler):
+def test_a_created_job_reads_back_with_its_options(scheduler):
     retry = {"attempts": 2, "backoff": "1m"}
     created = post(
         scheduler, queue="other", group="g", retry=retry, timeout=1.5, expires_after="1h"
@@ -79,18 +79,18 @@ def test_posts_without_an_id_each_make_a_job(local, script):
 
 def test_a_post_with_another_body_conflicts_and_changes_nothing(scheduler):
     first = post(scheduler)
-    answer = post(scheduler, payload=None)
-    assert answer.status == 409
-    assert "another body; use PUT /v1/jobs/a" in answer.json["detail"]
+    response = post(scheduler, payload=None)
+    assert response.status == 409
+    assert "another body; use PUT /v1/jobs/a" in response.json["detail"]
     assert scheduler.request("GET", "/v1/jobs/a").json == first.json
 
 
 def test_a_post_does_not_revive_a_cancelled_job(scheduler):
     post(scheduler)
     scheduler.request("DELETE", "/v1/jobs/a")
-    answer = post(scheduler)
-    assert answer.status == 409
-    assert "was cancelled; use PUT" in answer.json["detail"]
+    response = post(scheduler)
+    assert response.status == 409
+    assert "was cancelled; use PUT" in response.json["detail"]
 
 
 def test_put_debounces(scheduler, script):
@@ -163,17 +163,17 @@ def test_a_change_that_the_state_forbids_conflicts(local, step, method, url, bod
     submit(local, step, id="a")
     local.advance(1)
     before = read(local, "a")
-    answer = local.request(method, url, body)
-    assert answer.status == 409
-    assert cause in answer.json["detail"]
+    response = local.request(method, url, body)
+    assert response.status == 409
+    assert cause in response.json["detail"]
     assert read(local, "a") == before
 
 
 @pytest.mark.parametrize(("method", "body"), [("PUT", {"task": "echo"}), ("PATCH", {"delay": 1})])
 def test_a_running_job_cannot_be_replaced_or_moved(while_running, method, body):
-    answer = while_running(method, "/v1/jobs/busy", body)
-    assert answer.status == 409
-    assert "is running" in answer.json["detail"]
+    response = while_running(method, "/v1/jobs/busy", body)
+    assert response.status == 409
+    assert "is running" in response.json["detail"]
 
 
 def test_cancelling_a_running_job_says_that_it_runs(while_running):
@@ -184,9 +184,9 @@ def test_cancelling_a_running_job_says_that_it_runs(while_running):
 def test_retry_replays_a_dead_job_and_keeps_its_history(scheduler):
     submit(scheduler, "give up", "ok", id="a")
     scheduler.advance(1)
-    answer = scheduler.request("POST", "/v1/jobs/a/retry")
+    response = scheduler.request("POST", "/v1/jobs/a/retry")
     scheduler.advance(1)
-    assert (answer.status, answer.json["replays"]) == (200, 1)
+    assert (response.status, response.json["replays"]) == (200, 1)
     assert outcomes(read(scheduler, "a")) == ["gave_up", "succeeded"]
 
 
@@ -200,39 +200,39 @@ def test_retry_replays_a_dead_job_and_keeps_its_history(scheduler):
     ],
 )
 def test_an_unknown_job_is_not_found(local, method, path, body):
-    answer = local.request(method, f"/v1/jobs/nobody{path}", body)
-    assert (answer.status, answer.json["detail"]) == (404, 'id: there is no job "nobody"')
+    response = local.request(method, f"/v1/jobs/nobody{path}", body)
+    assert (response.status, response.json["detail"]) == (404, 'id: there is no job "nobody"')
 
 
 def test_each_job_of_a_batch_succeeds_or_fails_alone(scheduler, script):
     other = {"id": "b", "task": "echo", "delay": 70}
     jobs = [JOB, {"delay": 1}, JOB, JOB | {"delay": 2}, 7, other | {"queue": "no"}, other]
-    answer = scheduler.request("POST", "/v1/jobs/batch", {"jobs": jobs})
+    response = scheduler.request("POST", "/v1/jobs/batch", {"jobs": jobs})
     scheduler.advance(minutes=2)
-    items = answer.json["items"]
-    assert answer.status == 200
+    items = response.json["items"]
+    assert response.status == 200
     assert [item["status"] for item in items] == [201, 422, 200, 409, 422, 422, 201]
     assert items[1]["error"]["detail"] == "task: is required, or else url; give one of the two"
     assert script.ids == ["a", "b"]
 
 
 def test_a_batch_takes_five_hundred_jobs(local):
-    answer = local.request("POST", "/v1/jobs/batch", {"jobs": [{"task": "echo"}] * 500})
-    assert len({item["job"]["id"] for item in answer.json["items"]}) == 500
+    response = local.request("POST", "/v1/jobs/batch", {"jobs": [{"task": "echo"}] * 500})
+    assert len({item["job"]["id"] for item in response.json["items"]}) == 500
 
 
 def test_group_cancel_stops_only_the_jobs_that_the_group_has_now(scheduler, script):
     group = "order/42 é"
     near, far = (submit(scheduler, group=group, delay=delay) for delay in (30, "1h"))
     submit(scheduler, id="outside", group="order", delay=30)
-    answer = scheduler.request("POST", "/v1/groups/order%2F42%20%C3%A9/cancel")
+    response = scheduler.request("POST", "/v1/groups/order%2F42%20%C3%A9/cancel")
     submit(scheduler, id="later", group=group, delay=40)
     scheduler.advance(hours=2)
-    assert answer.json == {"group": group, "cancelled": 2, "running": 0, "complete": True}
+    assert response.json == {"group": group, "cancelled": 2, "running": 0, "complete": True}
     assert {read(scheduler, job).reason for job in (near, far)} == {"group_cancelled"}
     assert script.ids == ["outside", "later"]
 
 
 def test_group_cancel_counts_running_jobs(while_running):
-    answer = while_running("POST", "/v1/groups/g/cancel").json
-    assert (answer["cancelled"], answer["running"]) == (0, 1)
+    response = while_running("POST", "/v1/groups/g/cancel").json
+    assert (response["cancelled"], response["running"]) == (0, 1)

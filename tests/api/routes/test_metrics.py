@@ -14,11 +14,11 @@ ROOT = Path(__file__).parents[3]
 
 def scrape(scheduler):
     """Values by name, and then by label values."""
-    answer = scheduler.request("GET", "/metrics")
-    assert answer.status == 200, answer.text
-    assert answer.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    response = scheduler.request("GET", "/metrics")
+    assert response.status == 200, response.text
+    assert response.headers["Content-Type"].startswith("text/plain; version=0.0.4")
     found = {}
-    for family in text_string_to_metric_families(answer.text):
+    for family in text_string_to_metric_families(response.text):
         for sample in family.samples:
             found.setdefault(sample.name, {})[tuple(sample.labels.values())] = sample.value
     return found

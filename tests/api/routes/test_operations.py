@@ -9,19 +9,19 @@ from tests.support import START, get_schedule, outcomes, put_schedule, read, sub
 
 
 def problems(scheduler):
-    answer = scheduler.request("GET", "/v1/status").json
-    assert answer["ok"] == (not answer["problems"])
-    return {(problem["code"], problem["subject"]) for problem in answer["problems"]}
+    response = scheduler.request("GET", "/v1/status").json
+    assert response["ok"] == (not response["problems"])
+    return {(problem["code"], problem["subject"]) for problem in response["problems"]}
 
 
 def bulk(scheduler, action, **body):
     """The total changed, or matched in a dry run."""
     total, cursor = 0, None
     while True:
-        answer = scheduler.request("POST", f"/v1/jobs/{action}", body | {"cursor": cursor}).json
-        total += answer["matched" if body.get("dry_run") else "changed"]
+        response = scheduler.request("POST", f"/v1/jobs/{action}", body | {"cursor": cursor}).json
+        total += response["matched" if body.get("dry_run") else "changed"]
         scheduler.advance(seconds=1)
-        if not (cursor := answer["cursor"]):
+        if not (cursor := response["cursor"]):
             return total
 
 
@@ -222,10 +222,13 @@ def test_the_audit_record_says_who_did_what_and_holds_no_payload(scheduler):
     for method, path, body, _ in steps:
         scheduler.advance(minutes=1 if "backfill" not in path else 61)
         scheduler.request(method, path, body, {"Authorization": f"Bearer {key['key']}"})
-    answer = scheduler.request("GET", "/v1/audit")
-    entries = [entry for entry in answer.json["items"] if entry["key_id"] == key["id"]][::-1]
+    response = scheduler.request("GET", "/v1/audit")
+    entries = [entry for entry in response.json["items"] if entry["key_id"] == key["id"]][::-1]
     assert [entry["action"] for entry in entries] == [action for *_, action in steps if action]
-    assert ({entry["actor"] for entry in entries}, "private" in answer.text) == ({"billing"}, False)
+    assert ({entry["actor"] for entry in entries}, "private" in response.text) == (
+        {"billing"},
+        False,
+    )
     [edit] = scheduler.request("GET", "/v1/audit?action=schedule.e&target=s").json["items"]
     assert edit["detail"] == "job.payload"
 
@@ -238,15 +241,15 @@ def test_the_audit_record_says_who_did_what_and_holds_no_payload(scheduler):
         ("PUT", "/v1/schedules/s", {"cron": "?", "job": {"task": "t", "payload": "x" * 2000}}),
     ],
 )
-def test_a_refused_request_leaves_no_large_payload_behind(local, method, path, body):
+def test_a_rejected_request_leaves_no_large_payload_behind(local, method, path, body):
     submit(local, id="j")
     with patch.object(local.ctx.store, "write") as write:
         assert local.request(method, path, body).status in (404, 409, 422)
     write.assert_not_called()
 
 
-def test_headers_read_from_an_answer_cannot_replace_the_real_ones(local):
+def test_headers_read_from_an_response_cannot_replace_the_real_ones(local):
     job = {"url": "http://127.0.0.1/", "headers": {"Authorization": "Bearer real"}}
     shown = put_schedule(local, every="1h", job=job)["job"]["headers"]
-    answer = local.request("PATCH", "/v1/schedules/s", {"job": job | {"headers": shown}})
-    assert (answer.status, answer.json["detail"].split(":")[0]) == (422, "job.headers")
+    response = local.request("PATCH", "/v1/schedules/s", {"job": job | {"headers": shown}})
+    assert (response.status, response.json["detail"].split(":")[0]) == (422, "job.headers")

@@ -8,11 +8,11 @@ from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.backends.store import Index, Put, Range, Result
 from duebell.base.errors import Unavailable
 from tests.backends.aws import wire
-from tests.backends.aws.wire import WRITES, faulty, first, once_each, refusing
+from tests.backends.aws.wire import WRITES, faulty, first, once_each, rejecting
 from tests.backends.rows import insert, row, versions
 from tests.support import minutes, outcomes, put_schedule, read, submit
 
-THROTTLED = refusing("ProvisionedThroughputExceededException")
+THROTTLED = rejecting("ProvisionedThroughputExceededException")
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_a_lasting_throttle_is_an_outage_that_names_no_account(table):
         ("ab", wire.conflicting, Result.CONFLICT),
         ("ab", wire.cancelling("None", "ThrottlingError"), Result.UNAVAILABLE),
         ("ab", wire.cancelling("ThrottlingError", "ConditionalCheckFailed"), Result.CONFLICT),
-        ("ab", refusing("TransactionInProgressException"), Result.UNAVAILABLE),
+        ("ab", rejecting("TransactionInProgressException"), Result.UNAVAILABLE),
     ],
 )
 def test_a_lost_race_is_told_from_an_outage(table, keys, fault, result):
@@ -99,7 +99,7 @@ def test_each_attempt_runs_once_and_on_time_when(cloud, script, name):
     assert [round(minute) for minute in minutes(script.times)] == [0, 0, 0, 0, 15, 20]
 
 
-def test_a_resent_write_is_answered_as_if_it_were_sent_once(cloud):
+def test_a_resent_write_is_responded_as_if_it_were_sent_once(cloud):
     submit(cloud, "give up", id="dead")
     cloud.advance(seconds=1)
     job = {"task": "echo", "delay": "1h", "group": "g", "payload": "x" * 5000}
@@ -119,8 +119,8 @@ def test_a_resent_write_is_answered_as_if_it_were_sent_once(cloud):
             ("POST", "webhooks/secrets/rotate", {}, 200),
             ("DELETE", "schedules/s", None, 200),
         ]:
-            answer = cloud.request(method, f"/v1/{path}", body)
-            assert answer.status == status, (path, answer.text)
+            response = cloud.request(method, f"/v1/{path}", body)
+            assert response.status == status, (path, response.text)
 
 
 def test_a_transaction_in_the_way_only_delays_a_write(cloud, script):
@@ -134,14 +134,14 @@ def test_a_transaction_in_the_way_only_delays_a_write(cloud, script):
 def test_a_throttled_table_gives_503_and_the_same_request_then_makes_one_job(cloud, script):
     body = {"id": "a", "task": "echo"}
     with faulty(THROTTLED, *WRITES):
-        answer = cloud.request("POST", "/v1/jobs", body)
-    assert (answer.status, answer.headers["Retry-After"]) == (503, "1")
+        response = cloud.request("POST", "/v1/jobs", body)
+    assert (response.status, response.headers["Retry-After"]) == (503, "1")
     assert cloud.request("POST", "/v1/jobs", body).status == 201
     cloud.advance(minutes=1)
     assert script.ids == ["a"]
 
 
-@pytest.mark.parametrize("fault", [wire.failing_first_entry, refusing("RequestThrottled")])
+@pytest.mark.parametrize("fault", [wire.failing_first_entry, rejecting("RequestThrottled")])
 def test_a_job_whose_message_sqs_would_not_take_is_acknowledged_and_runs(cloud, script, fault):
     with faulty(fault, "SendMessageBatch") as calls:
         job = submit(cloud)

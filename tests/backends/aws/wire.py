@@ -11,7 +11,7 @@ from unittest.mock import patch
 from botocore.exceptions import ReadTimeoutError
 from moto.core.botocore_stubber import BotocoreStubber
 
-from duebell.testing.moto.service_limits import error_answer, read_call
+from duebell.testing.moto.service_limits import error_response, read_call
 
 WRITES = ("PutItem", "DeleteItem", "TransactWriteItems")
 
@@ -34,8 +34,8 @@ def faulty(fault, *operations):
 
         with lock:
             calls[operation] += 1
-            answer = fault(call, send)
-        return (200, {}, json.dumps(answer)) if isinstance(answer, dict) else answer
+            response = fault(call, send)
+        return (200, {}, json.dumps(response)) if isinstance(response, dict) else response
 
     with (
         patch.object(BotocoreStubber, "process_request", intercept),
@@ -54,28 +54,28 @@ def once_each(fault):
     """A call meets the fault, and its resend does not."""
     met = set()
 
-    def answer(call, send):
+    def response(call, send):
         text = json.dumps(call)
         met.symmetric_difference_update([text])
         return fault(call, send) if text in met else send()
 
-    return answer
+    return response
 
 
-def refusing(code, status=400):
-    return lambda call, send: error_answer(code, "arn:aws:iam::123456789012:role/private", status)
+def rejecting(code, status=400):
+    return lambda call, send: error_response(code, "arn:aws:iam::123456789012:role/private", status)
 
 
 def cancelling(*codes):
     reasons = [{"Code": code} for code in codes]
-    answer = error_answer("TransactionCanceledException", "", CancellationReasons=reasons)
-    return lambda call, send: answer
+    response = error_response("TransactionCanceledException", "", CancellationReasons=reasons)
+    return lambda call, send: response
 
 
 def conflicting(call, send):
     if "TransactItems" in call:
         return cancelling("None", "TransactionConflict")(call, send)
-    return refusing("TransactionConflictException")(call, send)
+    return rejecting("TransactionConflictException")(call, send)
 
 
 def timing_out_after_landing(call, send):
@@ -85,11 +85,11 @@ def timing_out_after_landing(call, send):
 
 def failing_after_landing(call, send):
     send()
-    return error_answer("InternalServerError", "", 500)
+    return error_response("InternalServerError", "", 500)
 
 
 def reading_only(most):
-    def answer(call, send):
+    def response(call, send):
         [(table, asked)] = call["RequestItems"].items()
         now, later = asked["Keys"][:most], asked["Keys"][most:]
         found = send({"RequestItems": {table: asked | {"Keys": now}}}) if now else {}
@@ -98,7 +98,7 @@ def reading_only(most):
             "UnprocessedKeys": {table: asked | {"Keys": later}} if later else {},
         }
 
-    return answer
+    return response
 
 
 def ragged_pages(call, send):

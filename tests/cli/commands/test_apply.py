@@ -25,13 +25,13 @@ def read(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def refusal(read):
-    def refusal(*arguments):
+def rejection(read):
+    def rejection(*arguments):
         with pytest.raises(Invalid) as caught:
             read(*arguments)
         return caught.value.detail
 
-    return refusal
+    return rejection
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +86,8 @@ def test_a_payload_is_sent_as_written(read, written, sent):
 
 
 @pytest.mark.parametrize("word", ["010", "1:30", "0x1F", "1_000", "+47", ".5", ".inf", "NO", "on"])
-def test_a_word_that_yaml_readers_disagree_on_is_refused(refusal, word):
-    assert refusal(f"{ONE}    payload: {word}").startswith(
+def test_a_word_that_yaml_readers_disagree_on_is_rejected(rejection, word):
+    assert rejection(f"{ONE}    payload: {word}").startswith(
         f"s.yaml:5: [0].job.payload: YAML readers disagree on {word}; quote it"
     )
 
@@ -140,14 +140,14 @@ def test_json_may_have_tabs_and_escaped_emoji(read):
         ("s.json", '{"schedules": [],\n"schedules": []}', ":2: schedules: is given twice"),
     ],
 )
-def test_a_refusal_names_the_place_and_the_cause(refusal, name, content, start):
-    assert refusal(content, name).startswith(name + start)
+def test_a_error_names_the_place_and_the_cause(rejection, name, content, start):
+    assert rejection(content, name).startswith(name + start)
 
 
-def test_every_schedules_problems_are_shown_at_once(refusal):
+def test_every_schedules_problems_are_shown_at_once(rejection):
     text = ONE.replace("0 9", "0 25") + ONE + "  overlap: never\n- id: c\n  every: 1h\n"
 
-    assert [line.split(": ")[:2] for line in refusal(text).split("\n")] == [
+    assert [line.split(": ")[:2] for line in rejection(text).split("\n")] == [
         ["s.yaml:2", "[0].cron"],
         ["s.yaml:5", "[1].id"],
         ["s.yaml:9", "[1].overlap"],
@@ -186,7 +186,7 @@ def test_digits_reach_the_server_and_the_json_output(apply, server):
     assert "0.1234567890123456789012345678901\n" in done.stdout
 
 
-def test_a_refusal_by_the_server_names_the_line(apply):
+def test_a_error_by_the_server_names_the_line(apply):
     done = apply("q.yaml", f"{ONE}    queue: nowhere")
 
     assert (done.returncode, done.stdout) == (1, "")

@@ -50,9 +50,9 @@ def test_escapes_and_markup_stay_text(duebell, deployment, name):
         assert "[bold]loud[/bold] [/nothing]" in shown
         assert shown.replace("\n", "").isprintable()
     assert duebell(f"jobs show {id} --json").json["payload"] == HOSTILE
-    refused = duebell(f"jobs cancel {shlex.quote(HOSTILE)}", code=1).err
-    assert "[bold]loud" in refused
-    assert refused.replace("\n", "").isprintable()
+    rejected = duebell(f"jobs cancel {shlex.quote(HOSTILE)}", code=1).err
+    assert "[bold]loud" in rejected
+    assert rejected.replace("\n", "").isprintable()
 
 
 def test_a_narrow_terminal_cuts_the_error_and_never_the_id(duebell, deployment, name, monkeypatch):
@@ -93,7 +93,7 @@ def test_a_bulk_cancel_goes_past_one_part(duebell, deployment, name):
 
 
 @pytest.mark.parametrize("scope", ["", "some-id --task echo", "--task ''"])
-def test_a_change_with_no_clear_scope_is_refused(duebell, scope):
+def test_a_change_with_no_clear_scope_is_rejected(duebell, scope):
     duebell(f"jobs cancel {scope} --yes", code=1)
 
 
@@ -144,6 +144,6 @@ def test_a_time_may_be_absolute(text):
 @pytest.mark.parametrize(
     ("text", "cause"), [("30", "no unit"), ("2027-03-01", "--timezone"), ("1 month", "no fixed")]
 )
-def test_an_unclear_time_is_refused(text, cause):
+def test_an_unclear_time_is_rejected(text, cause):
     with pytest.raises(Invalid, match=f"^--since: .*{cause}"):
         read_time("--since", text, None)

@@ -98,7 +98,7 @@ def test_a_bad_line_is_named_and_nothing_is_sent(duebell, line, stored, bad, cau
     assert stored() == []
 
 
-def test_another_encoding_is_refused(duebell, line):
+def test_another_encoding_is_rejected(duebell, line):
     save(line(), encoding="utf-16")
     assert "j.jsonl:1: is not UTF-8" in duebell("jobs import j.jsonl", code=1).err
 

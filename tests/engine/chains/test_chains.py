@@ -170,9 +170,9 @@ def nested(depth):
         (echo(0, then=[echo(1, id="x")]), 422, "then[0].id: unknown field"),
     ],
 )
-def test_a_chain_past_its_limits_is_refused(local, body, status, detail):
-    answer = local.request("POST", "/v1/jobs", body)
-    assert (answer.status, answer.json["detail"][: len(detail)]) == (status, detail)
+def test_a_chain_past_its_limits_is_rejected(local, body, status, detail):
+    response = local.request("POST", "/v1/jobs", body)
+    assert (response.status, response.json["detail"][: len(detail)]) == (status, detail)
 
 
 class Crash(BaseException):

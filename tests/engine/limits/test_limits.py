@@ -110,7 +110,7 @@ def test_a_job_that_the_index_shows_late_still_gets_its_turn(local, script, lag,
     page = local.ctx.store.page
     flood(local, 2, {"key": "api", "rate": 1, "per": 1})
     with patch.object(
-        local.ctx.store, "page", lambda i, *a, **k: [] if i is Index.LINE else page(i, *a, **k)
+        local.ctx.store, "page", lambda i, *a, **k: [] if i is Index.WAIT_LIST else page(i, *a, **k)
     ):
         local.advance(seconds=lag)
     assert len(script.ids) == 1
@@ -138,6 +138,6 @@ def test_a_waiting_job_can_be_cancelled_moved_or_expire(scheduler, script):
         ({"concurrency": 1}, "limit.key"),
     ],
 )
-def test_an_incomplete_limit_is_refused(local, limit, field):
-    answer = local.request("POST", "/v1/jobs", {"task": "t", "limit": limit})
-    assert (answer.status, answer.json["detail"].split(":")[0]) == (422, field)
+def test_an_incomplete_limit_is_rejected(local, limit, field):
+    response = local.request("POST", "/v1/jobs", {"task": "t", "limit": limit})
+    assert (response.status, response.json["detail"].split(":")[0]) == (422, field)

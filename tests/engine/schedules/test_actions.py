@@ -88,15 +88,15 @@ def test_a_time_that_falls_during_a_backfill_waits_for_it(scheduler, script, ove
     ("start", "end", "cause"),
     [(-40, -39, "set force"), (-29, 0, "more than 500"), (0, -1, "before start"), (1, 2, "future")],
 )
-def test_backfill_refuses(local, start, end, cause):
+def test_backfill_rejects(local, start, end, cause):
     put_schedule(local, every="1h")
     body = {"start": START + timedelta(days=start), "end": START + timedelta(days=end)}
-    answer = post(local, "backfill", body)
-    assert (answer.status, cause in answer.json["detail"], runs_of(local)) == (422, True, [])
+    response = post(local, "backfill", body)
+    assert (response.status, cause in response.json["detail"], runs_of(local)) == (422, True, [])
     assert (post(local, "backfill", body | {"force": True}).status == 200) == (cause == "set force")
 
 
-def test_deleting_a_schedule_cancels_the_runs_in_line(scheduler):
+def test_deleting_a_schedule_cancels_the_runs_on_the_wait_list(scheduler):
     put_schedule(scheduler, steps=["snooze 10", "ok"], every="1h")
     post(scheduler, "backfill", {"start": START - timedelta(hours=1), "end": START})
     scheduler.request("DELETE", "/v1/schedules/s")
@@ -134,9 +134,9 @@ def test_schedules_are_listed_by_id_with_filters(scheduler):
         ({"every": 5, "overlap": "never"}, "overlap: must be"),
     ],
 )
-def test_a_bad_schedule_is_refused_and_not_stored(local, fields, detail):
-    answer = local.request("PUT", "/v1/schedules/s", {"job": {"task": "t"}, **fields})
-    assert (answer.status, detail in answer.json["detail"]) == (422, True)
+def test_a_bad_schedule_is_rejected_and_not_stored(local, fields, detail):
+    response = local.request("PUT", "/v1/schedules/s", {"job": {"task": "t"}, **fields})
+    assert (response.status, detail in response.json["detail"]) == (422, True)
     assert local.request("GET", "/v1/schedules").json["items"] == []
 
 
@@ -168,8 +168,8 @@ def test_a_schedule_removed_from_its_code_stops_and_others_are_untouched(schedul
 def test_an_owned_schedule_can_be_paused_and_triggered_but_not_edited(scheduler):
     scheduler.sync(declaring(s={"every": "1h"}))
     for method in "PUT", "PATCH", "DELETE":
-        answer = scheduler.request(method, "/v1/schedules/s", {"every": 5, "job": {"task": "t"}})
-        assert (answer.status, "app:test" in answer.json["detail"]) == (409, True)
+        response = scheduler.request(method, "/v1/schedules/s", {"every": 5, "job": {"task": "t"}})
+        assert (response.status, "app:test" in response.json["detail"]) == (409, True)
     assert (post(scheduler, "pause").status, post(scheduler, "trigger").status) == (200, 201)
 
 

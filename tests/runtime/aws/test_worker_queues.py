@@ -26,6 +26,6 @@ def test_queues_keep_the_order_given():
 
 
 @pytest.mark.parametrize("asked", [[], ["default"], ["events"], ["a", "typo"]])
-def test_any_other_queue_is_refused_with_the_choices(asked):
+def test_any_other_queue_is_rejected_with_the_choices(asked):
     with pytest.raises(Invalid, match="is not a worker queue; choose from a, b"):
         choose_queues(settings("a", "b"), asked)

@@ -9,11 +9,11 @@ import pytest
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.store import Result
 from duebell.base.time import DAY, SECOND
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.transactions.commit import read as read_store
 from duebell.model.job import Job
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool
-from duebell.targets.task import AppHandlers
+from duebell.targets.task import TaskTarget
 from tests.support import outcomes, read
 
 LEASE = 30
@@ -28,8 +28,8 @@ class LongJob:
         self.calls = 0
         self.released, self.entered, self.left = (threading.Event() for _ in range(3))
         app.task("long")(self._handle)
-        consumer = Consumer(
-            handlers=AppHandlers(app),
+        consumer = ConsumerConfig(
+            handlers=TaskTarget(app),
             default_timeout=DAY,
             max_timeout=DAY,
             renewable_lease=LEASE * SECOND,

@@ -5,7 +5,7 @@ import pytest
 
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
-from duebell.runtime.execution.thread_executor import AttemptThreads, Call
+from duebell.runtime.execution.thread_executor import AttemptThreads, HandlerCall
 
 PATIENCE = 30
 SUCCESS = Report(Outcome.SUCCEEDED)
@@ -28,7 +28,7 @@ def run_together(threads, count):
         return SUCCESS
 
     for _ in range(count):
-        threads.start(Call(meet, reports.put))
+        threads.start(HandlerCall(meet, reports.put))
     for _ in range(count):
         assert reports.get(timeout=PATIENCE) == SUCCESS
         threads.reuse_one()
@@ -43,7 +43,7 @@ def test_no_call_waits_for_another_and_threads_are_reused(threads):
 def test_a_call_abandoned_before_it_begins_never_runs_and_starves_no_other(threads):
     run_together(threads, 4)
     heard = []
-    call = Call(lambda: heard.append("ran"), heard.append)
+    call = HandlerCall(lambda: heard.append("ran"), heard.append)
     assert call.abandon()
     threads.start(call)
     assert len(run_together(threads, 4)) == 4
@@ -58,7 +58,7 @@ def test_an_abandoned_call_is_interrupted_and_does_not_report(threads):
         while True:
             pass
 
-    call = Call(spin, reports.append)
+    call = HandlerCall(spin, reports.append)
     threads.start(call)
     assert begun.wait(PATIENCE)
     assert call.abandon()
@@ -67,6 +67,6 @@ def test_an_abandoned_call_is_interrupted_and_does_not_report(threads):
 
 def test_a_call_that_has_reported_cannot_be_abandoned():
     reports = []
-    call = Call(lambda: SUCCESS, reports.append)
+    call = HandlerCall(lambda: SUCCESS, reports.append)
     assert call.run()
     assert (call.abandon(), reports) == (False, [SUCCESS])

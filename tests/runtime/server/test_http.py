@@ -29,9 +29,9 @@ def bearer(key):
     ],
 )
 def test_a_foreign_host_or_origin_is_forbidden(server, header, value):
-    answer = server.request("PUT", "/v1/jobs/foreign", {"task": "echo"}, {header: value})
-    assert answer.status == 403
-    assert answer.json["detail"].startswith(f"{header}:")
+    response = server.request("PUT", "/v1/jobs/foreign", {"task": "echo"}, {header: value})
+    assert response.status == 403
+    assert response.json["detail"].startswith(f"{header}:")
     assert server.request("GET", "/v1/jobs/foreign").status == 404
 
 
@@ -74,10 +74,10 @@ def test_concurrent_requests_never_see_each_others_key_or_body(keyed):
             id = f"client{client}-{n}"
             # Long enough to arrive in several pieces.
             body = {"task": "echo", "id": id, "payload": id * 8000, "delay": "1h"}
-            answer = server.request("POST", "/v1/jobs", body, bearer(key if allowed else "wrong"))
+            response = server.request("POST", "/v1/jobs", body, bearer(key if allowed else "wrong"))
             stored = server.request("GET", f"/v1/jobs/{id}", headers=bearer(key))
-            assert (answer.status, stored.status) == ((201, 200) if allowed else (401, 404))
-            for job in (answer.json, stored.json) if allowed else ():
+            assert (response.status, stored.status) == ((201, 200) if allowed else (401, 404))
+            for job in (response.json, stored.json) if allowed else ():
                 assert (job["id"], job["payload"]) == (id, body["payload"])
 
     with ThreadPoolExecutor(8) as pool:
@@ -103,7 +103,7 @@ def test_a_payload_comes_back_unchanged(server):
     [(bounds.PAYLOAD_BYTES, "payload"), (bounds.BODY_BYTES, "body"), (20 * 2**20, "body")],
 )
 def test_an_oversize_request_gets_413_and_stores_nothing(server, size, field):
-    answer = server.request("PUT", "/v1/jobs/large", {"task": "echo", "payload": "x" * size})
-    assert answer.status == 413
-    assert answer.json["detail"].startswith(f"{field}:")
+    response = server.request("PUT", "/v1/jobs/large", {"task": "echo", "payload": "x" * size})
+    assert response.status == 413
+    assert response.json["detail"].startswith(f"{field}:")
     assert server.request("GET", "/v1/jobs/large").status == 404

@@ -39,8 +39,8 @@ def test_an_outage_gives_503_and_then_each_acknowledged_job_runs_once(tmp_path, 
         with outage(server):
             (tmp_path / "open").touch()
             server.wait_for_log(f"outcome of job {running} is not recorded yet")
-            refused = server.request("POST", "/v1/jobs", {"id": "refused", "task": "echo"})
-            assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+            rejected = server.request("POST", "/v1/jobs", {"id": "refused", "task": "echo"})
+            assert (rejected.status, rejected.headers["Retry-After"]) == (503, "1")
             assert server.job(running)["state"] == "running"
         acknowledged = [running, waiting, server.submit("echo")]
         for id in acknowledged:

@@ -6,7 +6,7 @@ import pytest
 from tests.support.server import run_duebell
 
 
-def refusal(directory, *arguments):
+def rejection(directory, *arguments):
     """The one line that a refused command prints."""
     done = run_duebell(directory, *arguments)
     assert (done.returncode, done.stdout) == (1, "")
@@ -14,11 +14,11 @@ def refusal(directory, *arguments):
     return line
 
 
-def test_a_second_server_on_the_same_file_is_refused_and_disturbs_nothing(server, tmp_path):
+def test_a_second_server_on_the_same_file_is_rejected_and_disturbs_nothing(server, tmp_path):
     id = server.submit("gate", payload="second")
     server.wait_for_state(id, "running")
     (tmp_path / "link.db").symlink_to(server.directory / "duebell.db")
-    assert refusal(tmp_path, "serve", "--port", "0", "--db", "link.db") == (
+    assert rejection(tmp_path, "serve", "--port", "0", "--db", "link.db") == (
         "error: another duebell serve is using link.db; stop it, or pass another --db"
     )
     (server.directory / "second").touch()
@@ -26,7 +26,7 @@ def test_a_second_server_on_the_same_file_is_refused_and_disturbs_nothing(server
 
 
 def test_a_taken_port_is_named(server, tmp_path):
-    assert refusal(tmp_path, "serve", "--port", str(server.port)) == (
+    assert rejection(tmp_path, "serve", "--port", str(server.port)) == (
         f"error: cannot listen on 127.0.0.1:{server.port}: Address already in use"
     )
 
@@ -45,11 +45,11 @@ def test_a_taken_port_is_named(server, tmp_path):
 def test_a_bad_option_is_explained(tmp_path, option, value, cause):
     (tmp_path / "empty.py").touch()
     (tmp_path / "notes.txt").write_text("Dear diary,\n" * 100)
-    assert cause in refusal(tmp_path, "serve", "--port", "0", option, value)
+    assert cause in rejection(tmp_path, "serve", "--port", "0", option, value)
 
 
 def test_creating_a_key_needs_a_stack_or_a_file(tmp_path):
-    assert "either --stack NAME for AWS, or --db FILE" in refusal(tmp_path, "keys", "create")
+    assert "either --stack NAME for AWS, or --db FILE" in rejection(tmp_path, "keys", "create")
 
 
 def test_importing_duebell_loads_nothing_heavy():

@@ -51,14 +51,14 @@ def client(local, request):
         pytest.param(lambda c: c.schedules.trigger("s"), id="trigger"),
     ],
 )
-def test_a_lost_answer_creates_one_job(local, script, client, create):
+def test_a_lost_response_creates_one_job(local, script, client, create):
     local.client.schedules.put("s", every="1d", job=ECHO)
     job = create(client)
     local.advance()
     assert script.ids == [job.id]
 
 
-def test_a_lost_answer_replays_once_even_if_the_job_dies_again(local, script, client):
+def test_a_lost_response_replays_once_even_if_the_job_dies_again(local, script, client):
     job = script.task.schedule(["give up"])
     local.advance()
     assert client.jobs.retry(job.id).replays == 1
@@ -66,7 +66,7 @@ def test_a_lost_answer_replays_once_even_if_the_job_dies_again(local, script, cl
     assert len(script.calls) == 2
 
 
-def test_a_delete_whose_answer_was_lost_succeeds(local, client):
+def test_a_delete_whose_response_was_lost_succeeds(local, client):
     local.client.schedules.put("s", every="1d", job=ECHO)
     client.schedules.delete("s")
     assert list(client.schedules.list()) == []
@@ -85,7 +85,7 @@ def test_batch_items_that_may_have_landed_are_resent_under_their_ids(local):
     assert len(list(local.client.jobs.list())) == 2
 
 
-def test_a_server_that_never_answers_is_unavailable():
+def test_a_server_that_never_responds_is_unavailable():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         with (

@@ -20,7 +20,7 @@ class Network:
         self.ports = {port}
         self.names = {}
         self.lookups = []
-        self.dialled = []
+        self.connected = []
 
     def resolve(self, host, port, *_, **__):
         self.lookups.append(host)
@@ -36,7 +36,7 @@ def network(monkeypatch, receiver):
     network, connect = Network(receiver.port), socket.socket.connect
 
     def guarded(sock, address):
-        network.dialled.append(address[0])
+        network.connected.append(address[0])
         if address[0] != "127.0.0.1" or address[1] not in network.ports:
             raise ConnectionRefusedError(111, "Connection refused")
         connect(sock, address)
@@ -51,9 +51,9 @@ def send(scheduler, receiver):
     """Submits a webhook, and returns the job as it is after its first attempt."""
 
     def send(**fields):
-        answer = scheduler.request("POST", "/v1/jobs", {"url": receiver.url, **fields})
-        assert answer.status == 201, answer.text
+        response = scheduler.request("POST", "/v1/jobs", {"url": receiver.url, **fields})
+        assert response.status == 201, response.text
         scheduler.advance()
-        return read(scheduler, answer.json["id"])
+        return read(scheduler, response.json["id"])
 
     return send

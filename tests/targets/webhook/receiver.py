@@ -15,7 +15,7 @@ class Delivery(NamedTuple):
     body: bytes
 
 
-def answer(status, body=b"", **headers):
+def response(status, body=b"", **headers):
     lines = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
     return [f"HTTP/1.1 {status} X\r\nContent-Length: {len(body)}\r\n{lines}\r\n".encode() + body]
 
@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         server.got.append(Delivery(datetime.now(UTC), self.command, self.path, headers, body))
         with suppress(OSError):
-            for chunk in server.answers[min(len(server.got), len(server.answers)) - 1]:
+            for chunk in server.responses[min(len(server.got), len(server.responses)) - 1]:
                 self.wfile.write(chunk)
 
     do_GET = do_POST = do_PUT = handle_any
@@ -41,7 +41,7 @@ class Receiver(ThreadingHTTPServer):
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}/hook"
         self.got = []
-        self.answers = [answer(200, b"thanks")]
+        self.responses = [response(200, b"thanks")]
 
 
 @contextmanager

@@ -10,7 +10,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from duebell.base.errors import Invalid
 from duebell.targets.webhook import http
-from duebell.targets.webhook.address_policy import LOOPBACK, Refused, parse_networks, permitted
+from duebell.targets.webhook.address_policy import (
+    LOOPBACK,
+    AddressRejected,
+    parse_networks,
+    permitted,
+)
 from tests.support import outcomes, read
 
 NOT_PUBLIC = """
@@ -21,8 +26,8 @@ NOT_PUBLIC = """
 
 
 @pytest.mark.parametrize("address", NOT_PUBLIC)
-def test_an_address_that_is_not_public_is_refused(address):
-    with pytest.raises(Refused):
+def test_an_address_that_is_not_public_is_rejected(address):
+    with pytest.raises(AddressRejected):
         permitted([address], [])
 
 
@@ -37,7 +42,7 @@ def test_allowing_a_network_allows_nothing_else():
     assert permitted(addresses, allowed) == ["10.1.0.1"]
 
 
-def test_a_bad_network_is_refused_by_name():
+def test_a_bad_network_is_rejected_by_name():
     with pytest.raises(Invalid, match="--allow-network: "):
         parse_networks("--allow-network", ["10.0.0.1/8"])
 
@@ -45,15 +50,15 @@ def test_a_bad_network_is_refused_by_name():
 def test_a_name_with_a_private_address_is_dead_with_no_connection(send, network):
     network.names["inside.test"] = ["10.0.0.1"]
     job = send(url="http://inside.test/")
-    assert (job.state, job.attempt, network.dialled) == ("dead", 1, [])
+    assert (job.state, job.attempt, network.connected) == ("dead", 1, [])
     assert "10.0.0.1 is not a public address" in job.detail
 
 
-def test_the_relay_refuses_loopback_by_default(cloud, receiver, network):
+def test_the_relay_rejects_loopback_by_default(cloud, receiver, network):
     del cloud.consumers["~relay"]._environment["DUEBELL_WEBHOOK_NETWORKS"]
     job = cloud.request("POST", "/v1/jobs", {"url": receiver.url}).json
     cloud.advance()
-    assert (read(cloud, job["id"]).state, network.dialled) == ("dead", [])
+    assert (read(cloud, job["id"]).state, network.connected) == ("dead", [])
 
 
 def test_one_lookup_leads_to_the_checked_address_past_any_proxy(
@@ -62,7 +67,7 @@ def test_one_lookup_leads_to_the_checked_address_past_any_proxy(
     monkeypatch.setenv("http_proxy", "http://proxy.test")
     network.names["mixed.test"] = ["10.0.0.1", "127.0.0.1"]
     assert send(url=f"http://mixed.test:{receiver.port}/").state == "succeeded"
-    assert (network.lookups, network.dialled) == (["mixed.test"], ["127.0.0.1"])
+    assert (network.lookups, network.connected) == (["mixed.test"], ["127.0.0.1"])
     assert receiver.got[0].headers["host"] == f"mixed.test:{receiver.port}"
 
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec import Raw
 
 from tests.support import START, outcomes, read
-from tests.targets.webhook.receiver import answer
+from tests.targets.webhook.receiver import response
 
 
 def drip(start):
@@ -31,7 +31,14 @@ def test_a_get_with_no_payload_has_no_body(send, receiver):
 
 
 def test_passing_failures_are_retried_under_one_id(scheduler, send, receiver):
-    receiver.answers = [answer(408), answer(429), answer(503), [b"junk\r\n"], [], answer(204)]
+    receiver.responses = [
+        response(408),
+        response(429),
+        response(503),
+        [b"junk\r\n"],
+        [],
+        response(204),
+    ]
     job = send(id="a.b")
     scheduler.advance(hours=1)
     assert outcomes(read(scheduler, job)) == ["failed"] * 5 + ["succeeded"]
@@ -42,8 +49,8 @@ def test_passing_failures_are_retried_under_one_id(scheduler, send, receiver):
 
 
 @pytest.mark.parametrize("status", [307, 404])
-def test_a_redirect_or_a_refusal_is_dead_at_once(send, receiver, status):
-    receiver.answers = [answer(status, Location=receiver.url)]
+def test_a_redirect_or_a_error_is_dead_at_once(send, receiver, status):
+    receiver.responses = [response(status, Location=receiver.url)]
     job = send()
     assert (job.state, job.reason, len(receiver.got)) == ("dead", "rejected", 1)
     assert f"HTTP {status}" in job.detail
@@ -59,12 +66,12 @@ def test_a_redirect_or_a_refusal_is_dead_at_once(send, receiver, status):
     ],
 )
 def test_retry_after_sets_the_wait(send, receiver, header, least, most):
-    receiver.answers = [answer(429, Retry_After=header)]
+    receiver.responses = [response(429, Retry_After=header)]
     assert least <= (send().run_at - START).total_seconds() <= most
 
 
 def test_retries_span_about_a_day(scheduler, send, receiver):
-    receiver.answers = [answer(500)]
+    receiver.responses = [response(500)]
     job = send()
     scheduler.advance(days=2)
     assert read(scheduler, job).reason == "attempts_exhausted"
@@ -72,25 +79,29 @@ def test_retries_span_about_a_day(scheduler, send, receiver):
 
 
 def test_dripping_headers_time_out(send, receiver):
-    receiver.answers = [drip(b"HTTP/1.1 200 OK\r\nX-Slow: ")]
+    receiver.responses = [drip(b"HTTP/1.1 200 OK\r\nX-Slow: ")]
     assert outcomes(send(timeout=0.3)) == ["timed_out"]
 
 
 def test_a_dripping_body_is_cut_and_its_status_counts(send, receiver):
-    receiver.answers = [drip(b"HTTP/1.1 200 OK\r\n\r\n")]
+    receiver.responses = [drip(b"HTTP/1.1 200 OK\r\n\r\n")]
     assert send(timeout=1).state == "succeeded"
 
 
 def test_an_endless_body_leaves_a_short_excerpt(send, receiver):
-    receiver.answers = [chain([b"HTTP/1.1 200 OK\r\n\r\n"], repeat(b"x" * 4096))]
+    receiver.responses = [chain([b"HTTP/1.1 200 OK\r\n\r\n"], repeat(b"x" * 4096))]
     assert send().result["body"] == "x" * 1000
 
 
-def test_echoed_secrets_reach_no_answer_log_or_dead_letter(scheduler, send, receiver, caplog):
+def test_echoed_secrets_reach_no_response_log_or_dead_letter(scheduler, send, receiver, caplog):
     caplog.set_level(logging.DEBUG, "urllib3")
     caplog.set_level(logging.DEBUG, "duebell")
     echo = b"bad hush-hush-1 for ?k=hush-hush-2".ljust(994) + b"hush-hush-1"
-    receiver.answers = [[b"hush-hush-1\r\n"], [b"HTTP/1.1 500 X\r\nbad\r\n\r\n"], answer(401, echo)]
+    receiver.responses = [
+        [b"hush-hush-1\r\n"],
+        [b"HTTP/1.1 500 X\r\nbad\r\n\r\n"],
+        response(401, echo),
+    ]
     job = send(url=f"{receiver.url}?k=hush-hush-2", headers={"Authorization": "Bearer hush-hush-1"})
     scheduler.advance(minutes=5)
     shown = scheduler.request("GET", f"/v1/jobs/{job.id}").json

@@ -27,8 +27,8 @@ URL = "https://receiver.test/hook"
         ("then[0].url", {"task": "echo", "then": [{"url": "hush"}]}),
     ],
 )
-def test_a_refusal_names_the_field_and_quotes_no_secret(local, field, body):
-    answer = local.request("POST", "/v1/jobs", body)
-    assert answer.status == 422
-    assert answer.json["detail"].startswith(f"{field}: ")
-    assert "hush" not in answer.text
+def test_a_error_names_the_field_and_quotes_no_secret(local, field, body):
+    response = local.request("POST", "/v1/jobs", body)
+    assert response.status == 422
+    assert response.json["detail"].startswith(f"{field}: ")
+    assert "hush" not in response.text

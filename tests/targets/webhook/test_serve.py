@@ -12,7 +12,7 @@ def test_serve_sends_a_signed_webhook_to_loopback(tmp_path, receiver, network):
     assert Webhook(item["secret"]).verify(got.body, got.headers) == [1]
 
 
-def test_serve_refuses_a_bad_network(tmp_path):
+def test_serve_rejects_a_bad_network(tmp_path):
     done = run_duebell(tmp_path, "serve", "--port", "0", "--allow-network", "inside")
     assert done.returncode != 0
     assert '--allow-network: "inside" is not a network' in done.stderr

@@ -82,7 +82,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("allowed", "refused", "cause"), CASES, ids=[case[2] for case in CASES])
-def test_fake_aws_draws_the_line_where_aws_does(aws, allowed, refused, cause):
+def test_fake_aws_draws_the_line_where_aws_does(aws, allowed, rejected, cause):
     def call(operation, arguments):
         if "message" not in operation:
             return getattr(aws["dynamodb"], operation)(**arguments)
@@ -90,11 +90,11 @@ def test_fake_aws_draws_the_line_where_aws_does(aws, allowed, refused, cause):
         return getattr(aws["sqs"], operation)(QueueUrl=url, **arguments)
 
     with pytest.raises(ClientError, match=cause):
-        call(*refused)
+        call(*rejected)
     call(*allowed)
 
 
-def test_a_query_for_an_overlong_key_is_refused(aws):
+def test_a_query_for_an_overlong_key_is_rejected(aws):
     store = DynamoStore(aws["dynamodb"], "jobs", 1)
     assert store.page(Index.OWNER, [Range("o" * 2046)], limit=1) == []
     with pytest.raises(Unavailable, match="ValidationException"):

@@ -56,6 +56,6 @@ def test_a_lost_day_is_not_made_up():
     assert times == ["12-29 09:00-1000", "12-31 09:00+1400"]
 
 
-def test_a_time_that_is_always_skipped_is_refused():
+def test_a_time_that_is_always_skipped_is_rejected():
     with pytest.raises(Invalid, match="never"):
         table("at(2028-03-12T02:30:00)", timezone="America/Chicago", dst=Dst(gap="skip"))

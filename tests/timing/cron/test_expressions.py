@@ -70,7 +70,7 @@ def test_years_reach_2199_and_then_end():
     assert upcoming("cron(0 0 1 1 ? 2001,2199)", show="%Y") == ["2199"]
 
 
-def test_an_expression_that_has_ended_is_not_refused():
+def test_an_expression_that_has_ended_is_not_rejected():
     assert upcoming("at(2020-01-01T00:00:00)") == []
 
 
@@ -134,6 +134,6 @@ def test_years_of_seconds_are_counted_exactly():
         ({"cron": "at(2027-02-03T00:00:00Z)"}, "no offset"),
     ],
 )
-def test_a_refusal_names_its_cause(timing, message):
+def test_a_error_names_its_cause(timing, message):
     with pytest.raises(Invalid, match=message):
         table(**timing)

@@ -39,7 +39,7 @@ def get_metrics(call: Call) -> Reply:
 @dataclass(eq=False)
 class _Scrape:
     ctx: Context
-    found: status.Status
+    found: status.StatusCheck
 
     def collect(self) -> Iterator[Metric]:
         yield _gauge("info", "The deployment.", "name version", {(self.ctx.name, VERSION): 1})
@@ -49,29 +49,29 @@ class _Scrape:
         yield from _workers(self.found)
 
 
-def _problems(found: status.Status) -> Iterator[Metric]:
+def _problems(found: status.StatusCheck) -> Iterator[Metric]:
     codes = Counter(problem.code for problem in found.problems)
     by_code = {(code,): codes[code] for code in status.Code}
     yield _gauge("problems", "Problems of each kind.", "code", by_code)
     each = {(problem.code, problem.subject or ""): 1 for problem in found.problems}
     yield _gauge("problem", "One problem, and its queue or schedule.", "code subject", each)
-    paused = {(name,): brake.paused_at is not None for name, brake in found.brakes.items()}
+    paused = {(name,): pause.paused_at is not None for name, pause in found.pauses.items()}
     yield _gauge("queue_paused", "1 while the queue is paused.", "queue", paused)
 
 
-def _sweeper(found: status.Status) -> Iterator[Metric]:
-    swept_at = found.pulse.swept_at / SECOND if found.pulse else 0
+def _sweeper(found: status.StatusCheck) -> Iterator[Metric]:
+    swept_at = found.heartbeat.swept_at / SECOND if found.heartbeat else 0
     yield _gauge("last_sweep_timestamp_seconds", "0 before the first sweep.", "", {(): swept_at})
     overdue = {(): found.oldest_overdue / SECOND}
     yield _gauge("oldest_overdue_seconds", "The longest wait for a sweep.", "", overdue)
 
 
-def _jobs(found: status.Status) -> Iterator[Metric]:
+def _jobs(found: status.StatusCheck) -> Iterator[Metric]:
     from prometheus_client.core import CounterMetricFamily, SummaryMetricFamily
 
     counts = {(state,): count for state, count in found.counts.items()}
     yield _gauge("jobs", f"Stored jobs, counted up to {status.COUNTED_UP_TO}.", "state", counts)
-    total = found.pulse.total if found.pulse else Tally()
+    total = found.heartbeat.total if found.heartbeat else Tally()
     ended = CounterMetricFamily("duebell_jobs_ended", "As of the last sweep.", labels=["state"])
     ended.add_metric(["succeeded"], total.succeeded)
     ended.add_metric(["dead"], total.dead)
@@ -85,8 +85,8 @@ def _jobs(found: status.Status) -> Iterator[Metric]:
     )
 
 
-def _workers(found: status.Status) -> Iterator[Metric]:
-    serving = {(name,): sum(name in w.queues for w in found.workers) for name in found.brakes}
+def _workers(found: status.StatusCheck) -> Iterator[Metric]:
+    serving = {(name,): sum(name in w.queues for w in found.workers) for name in found.pauses}
     yield _gauge("workers", "Live workers that read the queue.", "queue", serving)
     # Two workers may share a name.
     workers = {(worker.name, worker.id): worker for worker in found.workers}

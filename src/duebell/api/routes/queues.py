@@ -6,10 +6,10 @@ from duebell.base.time import to_datetime
 from duebell.engine.context import Context, QueueInfo
 from duebell.engine.jobs import bulk
 from duebell.engine.monitoring import overview, status
-from duebell.engine.queues import pause
+from duebell.engine.queues.pause import set_paused
 from duebell.model.operations_answers import BulkResult, DeadLetters, QueuePage, QueueStatus
 from duebell.model.operations_requests import BulkRequest
-from duebell.model.queue_pause import Brake
+from duebell.model.queue_pause import QueuePause
 from duebell.model.schedule_requests import PauseRequest
 from duebell.model.views import View, problem_view, time_view
 
@@ -19,7 +19,7 @@ routes = Routes()
 @routes.add("GET", "/v1/queues", {200: QueuePage})
 def list_queues(call: Call) -> Reply:
     """List the queues"""
-    items = [queue_view(call.ctx, brake) for brake in status.read_brakes(call.ctx).values()]
+    items = [queue_view(call.ctx, pause) for pause in status.read_pauses(call.ctx).values()]
     return reply({"items": items, "cursor": None})
 
 
@@ -29,27 +29,27 @@ def pause_queue(call: Call, name: str, body: PauseRequest | None = None) -> Repl
 
     Running attempts go on. Other jobs wait as they fall due, and spend no attempts.
     """
-    brake = pause.set_paused(call.ctx, name, True, body.note if body else None)
-    call.audit("queue.pause", name, detail=brake.note)
-    return reply(queue_view(call.ctx, brake))
+    pause = set_paused(call.ctx, name, True, body.note if body else None)
+    call.audit("queue.pause", name, detail=pause.note)
+    return reply(queue_view(call.ctx, pause))
 
 
 @routes.add("POST", "/v1/queues/<name>/resume", {200: QueueStatus})
 def resume_queue(call: Call, name: str) -> Reply:
     """Resume a queue"""
-    brake = pause.set_paused(call.ctx, name, False)
+    pause = set_paused(call.ctx, name, False)
     call.audit("queue.resume", name)
-    return reply(queue_view(call.ctx, brake))
+    return reply(queue_view(call.ctx, pause))
 
 
-def queue_view(ctx: Context, brake: Brake) -> View:
-    queue = ctx.queues.get(brake.id, QueueInfo())
+def queue_view(ctx: Context, pause: QueuePause) -> View:
+    queue = ctx.queues.get(pause.id, QueueInfo())
     return {
-        "name": brake.id,
+        "name": pause.id,
         "kind": "plain" if queue.plain else "worker" if queue.worker else "consumer",
-        "paused": brake.paused_at is not None,
-        "paused_at": time_view(brake.paused_at),
-        "note": brake.note,
+        "paused": pause.paused_at is not None,
+        "paused_at": time_view(pause.paused_at),
+        "note": pause.note,
     }
 
 

@@ -14,7 +14,7 @@ from duebell.engine.schedules import actions, backfill, define, listing, sync
 from duebell.engine.schedules.diff import record_definitions
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import unwrap
-from duebell.model import schedule_answers as answers
+from duebell.model import schedule_answers as responses
 from duebell.model import schedule_requests as requests
 from duebell.model.answers import JobInfo
 from duebell.model.fields import require_id
@@ -41,7 +41,7 @@ def put_schedule(call: Call, id: str, body: requests.ScheduleRequest) -> Reply:
     return reply(_view(call, defined.after, body.job.payload), 200 if defined.before else 201)
 
 
-@routes.add("POST", "/v1/schedules/batch", {200: answers.ScheduleBatchResult})
+@routes.add("POST", "/v1/schedules/batch", {200: responses.ScheduleBatchResult})
 def put_schedules(call: Call, body: requests.ScheduleBatch) -> Reply:
     """Create or replace up to 500 schedules
 
@@ -64,7 +64,7 @@ def _batch_item(call: Call, result: define.Defined | Exception) -> View:
     return {"status": 200 if before else 201, "schedule": _view(call, after)}
 
 
-@routes.add("POST", "/v1/schedules/sync", {200: answers.SyncResult})
+@routes.add("POST", "/v1/schedules/sync", {200: responses.SyncResult})
 def sync_schedules(call: Call, body: requests.SyncRequest) -> Reply:
     """Make an owner's schedules match a list
 
@@ -73,14 +73,14 @@ def sync_schedules(call: Call, body: requests.SyncRequest) -> Reply:
     return reply(sync.sync(call.ctx, body, call.actor))
 
 
-@routes.add("POST", "/v1/schedules/preview", {200: answers.Preview})
+@routes.add("POST", "/v1/schedules/preview", {200: responses.Preview})
 def preview_schedule(call: Call, body: requests.PreviewRequest) -> Reply:
     """Show a timing's next times, and describe it"""
     times, description = listing.preview(call.ctx.clock.now(), body)
     return reply({"next": list(map(to_datetime, times)), "description": description})
 
 
-@routes.add("GET", "/v1/schedules", {200: answers.SchedulePage})
+@routes.add("GET", "/v1/schedules", {200: responses.SchedulePage})
 def list_schedules(call: Call, query: Annotated[requests.ScheduleQuery, Query()]) -> Reply:
     """List schedules, by id"""
     page = listing.list_schedules(call.ctx, query)
@@ -144,7 +144,7 @@ def trigger_schedule(call: Call, id: str, body: requests.TriggerRequest | None =
     return reply(job_view(job), 201 if created else 200)
 
 
-@routes.add("POST", "/v1/schedules/<id>/backfill", {200: answers.BackfillResult})
+@routes.add("POST", "/v1/schedules/<id>/backfill", {200: responses.BackfillResult})
 def backfill_schedule(call: Call, id: str, body: requests.BackfillRequest) -> Reply:
     """Run the past times in a range that have no run"""
     found = backfill.backfill(call.ctx, id, body)

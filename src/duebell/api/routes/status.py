@@ -45,11 +45,11 @@ def get_status(call: Call) -> Reply:
             "caller": {"name": call.actor.name, "role": call.role},
             "ok": not found.problems,
             "problems": [problem._asdict() for problem in found.problems],
-            "swept_at": time_view(found.pulse.swept_at if found.pulse else None),
+            "swept_at": time_view(found.heartbeat.swept_at if found.heartbeat else None),
             "oldest_overdue": seconds_view(found.oldest_overdue),
             "counts": found.counts,
             "counts_limit": status.COUNTED_UP_TO,
-            "queues": [queue_view(call.ctx, brake) for brake in found.brakes.values()],
+            "queues": [queue_view(call.ctx, pause) for pause in found.pauses.values()],
             "live_workers": len(found.workers),
         }
     )
@@ -62,11 +62,11 @@ def get_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Reply:
     Lateness is in seconds, from a sample of up to 100 jobs for each sweep.
     """
     step, count = _WINDOWS[query.window]
-    points, pulse = stats.series(call.ctx, step, count)
+    points, heartbeat = stats.series(call.ctx, step, count)
     return reply(
         {
             "step": seconds_view(step),
-            "counted_to": time_view(pulse.counted_to[0] if pulse else None),
+            "counted_to": time_view(heartbeat.counted_to[0] if heartbeat else None),
             "points": [tally_view(at, tally) for at, tally in points.items()],
         }
     )

@@ -106,12 +106,12 @@ class DynamoStore:
         fruitless = 0
         while fruitless < _FRUITLESS_READS:
             try:
-                answer = self._client.batch_get_item(RequestItems=wanted)
+                response = self._client.batch_get_item(RequestItems=wanted)
             except AWS_ERRORS as error:
                 raise _unavailable(error) from error
-            items += answer["Responses"].get(self._table, [])
+            items += response["Responses"].get(self._table, [])
             asked = len(wanted[self._table]["Keys"])
-            if not (wanted := answer.get("UnprocessedKeys")):
+            if not (wanted := response.get("UnprocessedKeys")):
                 return items
             # Learning that a key is absent is progress too.
             if len(wanted[self._table]["Keys"]) >= asked:
@@ -178,21 +178,21 @@ class DynamoStore:
         while len(entries) < limit:
             try:
                 # BETWEEN includes the cursor's own entry, hence one more.
-                answer = self._client.query(**query, Limit=limit - len(entries) + 1)
+                response = self._client.query(**query, Limit=limit - len(entries) + 1)
             except AWS_ERRORS as error:
                 raise _unavailable(error) from error
-            found = (read_sort_key(item[index.sort_attribute]["S"]) for item in answer["Items"])
+            found = (read_sort_key(item[index.sort_attribute]["S"]) for item in response["Items"])
             entries += (entry for entry in found if entry != after)
             # An empty page is not the end; only a missing key is.
-            if "LastEvaluatedKey" not in answer:
+            if "LastEvaluatedKey" not in response:
                 break
-            query["ExclusiveStartKey"] = answer["LastEvaluatedKey"]
+            query["ExclusiveStartKey"] = response["LastEvaluatedKey"]
         return entries
 
 
 def _is_conflict(error: ClientError) -> bool:
-    answer: Any = error.response
-    reasons = [answer.get("Error", {}), *answer.get("CancellationReasons", [])]
+    response: Any = error.response
+    reasons = [response.get("Error", {}), *response.get("CancellationReasons", [])]
     return any(reason.get("Code") in _CONFLICTS for reason in reasons)
 
 

@@ -25,7 +25,7 @@ INDEXES = {
     Index.LANE: IndexLayout("by_lane", "lane", sharded=True),
     Index.GROUP: IndexLayout("by_group", "grp", sharded=True),
     Index.OWNER: IndexLayout("by_owner", "owner", sharded=False),
-    Index.LINE: IndexLayout("by_line", "line", sharded=False),
+    Index.WAIT_LIST: IndexLayout("by_line", "line", sharded=False),
 }
 
 

@@ -56,7 +56,7 @@ class SqsQueue:
             return batch
         for _ in range(_SENDS):
             try:
-                answer = self._client.send_message_batch(
+                response = self._client.send_message_batch(
                     QueueUrl=url,
                     Entries=[
                         {
@@ -71,7 +71,7 @@ class SqsQueue:
                 log.warning("Publishing failed: %s", error)
                 break
             # A successful call can still have failed entries, and botocore does not resend those.
-            batch = [batch[int(entry["Id"])] for entry in answer.get("Failed", [])]
+            batch = [batch[int(entry["Id"])] for entry in response.get("Failed", [])]
             if not batch:
                 break
         return batch

@@ -39,17 +39,17 @@ class SqsReceiver:
     def receive(self, most: int) -> list[Delivery]:
         """A message that cannot be read is left for the queue's redrive policy."""
         try:
-            answer = self._client.receive_message(
+            response = self._client.receive_message(
                 QueueUrl=self._url,
                 MaxNumberOfMessages=min(most, BATCH_SIZE),
                 WaitTimeSeconds=POLL_SECONDS,
             )
         except AWS_ERRORS as error:
             raise Unavailable(f"queue {self.queue} cannot be read: {error}") from error
-        if date := answer["ResponseMetadata"]["HTTPHeaders"].get("date"):
+        if date := response["ResponseMetadata"]["HTTPHeaders"].get("date"):
             self.server_time = to_instant(parsedate_to_datetime(date)) + SECOND // 2
         deliveries = []
-        for received in answer.get("Messages", []):
+        for received in response.get("Messages", []):
             try:
                 message = decode_message(received["Body"], self.queue)
                 deliveries.append(Delivery(message, received["ReceiptHandle"]))

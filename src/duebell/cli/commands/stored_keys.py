@@ -12,7 +12,7 @@ from duebell.model.operations_answers import KeyInfo, NewKey
 from duebell.model.operations_requests import KeyRequest
 from duebell.model.operations_views import key_view
 from duebell.model.requests import PageQuery
-from duebell.model.security.api_key import ApiKey
+from duebell.model.security.api_key import StoredKey
 
 
 class StoredKeys:
@@ -39,7 +39,7 @@ class StoredKeys:
     def revoke(self, id: str) -> KeyInfo:
         return self._describe(api_keys.revoke(self._ctx, id))
 
-    def _describe(self, key: ApiKey) -> KeyInfo:
+    def _describe(self, key: StoredKey) -> KeyInfo:
         return KeyInfo.model_validate(key_view(key, self._ctx.clock.now()))
 
 

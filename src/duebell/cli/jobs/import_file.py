@@ -24,7 +24,7 @@ _PROBLEMS_SHOWN = 20
 _EXACT = Context(prec=MAX_PREC, traps=[])
 
 
-class Line(NamedTuple):
+class JobLine(NamedTuple):
     number: int
     id: str
     body: dict[str, Any]
@@ -34,7 +34,7 @@ class Line(NamedTuple):
     """By the field that names each."""
 
 
-def read_jobs(path: Path, id_prefix: str) -> list[Line]:
+def read_jobs(path: Path, id_prefix: str) -> list[JobLine]:
     lines, problems = [], []
     copies: Counter[str] = Counter()
     first_use: dict[str, int] = {}
@@ -58,16 +58,16 @@ def read_jobs(path: Path, id_prefix: str) -> list[Line]:
         if (size := len(jsontext.dump(body))) > _LONGEST_LINE:
             problems.append((number, f"is {size} bytes, too long for one request"))
         run_at = request.due(0) if request.run_at else None
-        lines.append(Line(number, id, body, size, run_at, dict(_queues(request))))
+        lines.append(JobLine(number, id, body, size, run_at, dict(_queues(request))))
     if problems:
-        raise refusal(path, problems)
+        raise file_error(path, problems)
     if not lines:
         raise Invalid(f"{path}: has no jobs")
     return lines
 
 
-def batches(lines: Sequence[Line]) -> Iterator[list[Line]]:
-    batch: list[Line] = []
+def batches(lines: Sequence[JobLine]) -> Iterator[list[JobLine]]:
+    batch: list[JobLine] = []
     size = 0
     for line in lines:
         if batch and (len(batch) == BATCH_JOBS or size + line.size > BATCH_BYTES):
@@ -86,7 +86,7 @@ def locate(path: Path, problems: Sequence[tuple[int, str]]) -> str:
     return "\n".join(shown)
 
 
-def refusal(path: Path, problems: Sequence[tuple[int, str]]) -> Invalid:
+def file_error(path: Path, problems: Sequence[tuple[int, str]]) -> Invalid:
     return Invalid(f"{locate(path, problems)}\n{path}: nothing was imported")
 
 

@@ -16,7 +16,6 @@ from duebell.cli.output.progress import progress
 from duebell.cli.output.text import FAILED, AsJson, counted, remark, report, show_error
 
 if TYPE_CHECKING:
-    from duebell.cli.jobs.import_file import Line
     from duebell.sdk.client.client import Client
 
 
@@ -68,8 +67,8 @@ def import_jobs(
         raise typer.Exit(FAILED)
 
 
-def _require_queues(client: "Client", file: Path, lines: "list[Line]") -> None:
-    from duebell.cli.jobs.import_file import refusal
+def _require_queues(client: "Client", file: Path, lines: "list[JobLine]") -> None:
+    from duebell.cli.jobs.import_file import file_error
 
     names = sorted(queue.name for queue in client.queues.list())
     if problems := [
@@ -78,10 +77,10 @@ def _require_queues(client: "Client", file: Path, lines: "list[Line]") -> None:
         for field, name in line.queues.items()
         if name not in names
     ]:
-        raise refusal(file, problems)
+        raise file_error(file, problems)
 
 
-def _require_imported(client: "Client", file: Path, past: "list[Line]") -> None:
+def _require_imported(client: "Client", file: Path, past: "list[JobLine]") -> None:
     """A past time is harmless if an earlier run of the command has made its job."""
     with progress("Checking past times", len(past)) as advance:
         for line in past:
@@ -97,19 +96,19 @@ def _require_imported(client: "Client", file: Path, past: "list[Line]") -> None:
             advance(1)
 
 
-def _send(client: "Client", lines: "list[Line]") -> dict[str, dict[str, Any]]:
+def _send(client: "Client", lines: "list[JobLine]") -> dict[str, dict[str, Any]]:
     from duebell.cli.jobs.import_file import batches
 
     sent: dict[str, dict[str, Any]] = {}
     try:
         with progress("Importing", len(lines)) as advance:
             for batch in batches(lines):
-                answers = client.jobs.batch(line.body for line in batch)
-                for line, answer in zip(batch, answers, strict=True):
+                responses = client.jobs.batch(line.body for line in batch)
+                for line, response in zip(batch, responses, strict=True):
                     sent[line.id] = (
-                        {"outcome": "failed", "error": answer.error}
-                        if answer.error
-                        else {"outcome": "created" if answer.status == 201 else "existing"}
+                        {"outcome": "failed", "error": response.error}
+                        if response.error
+                        else {"outcome": "created" if response.status == 201 else "existing"}
                     )
                 advance(len(batch))
     except (DuebellError, KeyboardInterrupt):

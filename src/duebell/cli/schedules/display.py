@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 def _health(schedule: "ScheduleInfo") -> str | None:
     health = schedule.health
-    complaints = {
+    problems = {
         "overdue": health.overdue,
         f"{schedule.consecutive_failures} failed in a row": schedule.consecutive_failures,
         "late": health.late_for,
         "slow": health.slow,
     }
-    found = ", ".join(text for text, applies in complaints.items() if applies)
+    found = ", ".join(text for text, applies in problems.items() if applies)
     return found or (None if health.success_rate is None else f"{health.success_rate:.0%} succeed")
 
 

@@ -16,7 +16,7 @@ from msgspec import Raw
 from duebell.base import bounds
 from duebell.base.text import quoted
 
-Place: TypeAlias = tuple[str | int, ...]
+FieldPath: TypeAlias = tuple[str | int, ...]
 
 _PLAIN = "plain"
 _TEXT = "tag:yaml.org,2002:str"
@@ -41,7 +41,7 @@ _FALSE_SPACE_CAUSE = "has a no-break space where YAML needs a plain one; type it
 _MOST_VALUES = bounds.BODY_BYTES // 2
 
 
-class Problem(NamedTuple):
+class FileProblem(NamedTuple):
     line: int | None
     text: str
 
@@ -50,15 +50,15 @@ class Malformed(Exception):
     """Nothing more can be learned from the file."""
 
     def __init__(self, line: int | None, text: str) -> None:
-        self.problem = Problem(line, text)
+        self.problem = FileProblem(line, text)
 
 
 class Document:
     """`value` has numbers as `Raw` text. It can be trusted only if there are no `problems`."""
 
     def __init__(self, path: Path) -> None:
-        self.problems: list[Problem] = []
-        self._lines: dict[Place, int] = {}
+        self.problems: list[FileProblem] = []
+        self._lines: dict[FieldPath, int] = {}
         self._values = 0
         text = _read(path)
         parse = _parse_json if path.suffix.lower() == ".json" else _parse_yaml
@@ -68,19 +68,19 @@ class Document:
         except RecursionError:
             raise Malformed(None, "is nested too deeply, or an alias refers to itself") from None
 
-    def line_of(self, place: Place) -> int | None:
+    def line_of(self, place: FieldPath) -> int | None:
         """For a field that is missing, the line of what should hold it."""
         while place and place not in self._lines:
             place = place[:-1]
         return self._lines.get(place)
 
-    def _convert(self, node: yaml.Node, place: Place) -> Any:
+    def _convert(self, node: yaml.Node, place: FieldPath) -> Any:
         self._values += 1
         if self._values > _MOST_VALUES:
             raise Malformed(None, "holds too many values for one request")
         self._lines.setdefault(place, _line(node))
         if node.tag not in _TAGS:
-            self._refuse(node, place, f"the tag {quoted(node.tag)} is not supported")
+            self._reject(node, place, f"the tag {quoted(node.tag)} is not supported")
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, n)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -88,55 +88,55 @@ class Document:
             self._lines |= {(*place, name): _line(key) for name, (key, _) in entries.items()}
             return {name: self._convert(v, (*place, name)) for name, (_, v) in entries.items()}
         if re.search("[\ud800-\udfff]", node.value):
-            self._refuse(node, place, "has half of a surrogate pair; write the character itself")
+            self._reject(node, place, "has half of a surrogate pair; write the character itself")
         return self._read_plain(node, place) if node.tag == _PLAIN else node.value
 
-    def _entries(self, node: yaml.Node, place: Place) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    def _entries(self, node: yaml.Node, place: FieldPath) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                self._refuse(key, place, "a key must be text; quote a value that starts with {")
+                self._reject(key, place, "a key must be text; quote a value that starts with {")
             elif key.tag == _PLAIN and _FALSE_SPACE.search(key.value):
-                self._refuse(key, place, _FALSE_SPACE_CAUSE)
+                self._reject(key, place, _FALSE_SPACE_CAUSE)
             elif (key.tag, key.value) == (_PLAIN, "<<"):
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if isinstance(source, yaml.MappingNode):
                         merged = self._entries(source, place) | merged
                     else:
-                        self._refuse(key, place, "<< takes a mapping, or a list of them")
+                        self._reject(key, place, "<< takes a mapping, or a list of them")
             elif key.value in own:
                 first = _line(own[key.value][0])
-                self._refuse(key, (*place, key.value), f"is given twice; see line {first}")
+                self._reject(key, (*place, key.value), f"is given twice; see line {first}")
             elif getattr(node, "flow_style", None) and (value.tag, value.value) == (_PLAIN, ""):
                 cause = f"{quoted(key.value)} has no value; inside {{ }}, quote text with a comma"
-                self._refuse(key, place, cause)
+                self._reject(key, place, cause)
             else:
                 own[key.value] = key, value
         return merged | own
 
-    def _read_plain(self, node: yaml.Node, place: Place) -> object:
+    def _read_plain(self, node: yaml.Node, place: FieldPath) -> object:
         text: str = node.value
         if text in _WORDS:
             return _WORDS[text]
         if _NUMBER.fullmatch(text):
             return Raw(text)
         if _FALSE_SPACE.search(text):
-            self._refuse(node, place, _FALSE_SPACE_CAUSE)
+            self._reject(node, place, _FALSE_SPACE_CAUSE)
         elif _NUMBER_TO_SOME.fullmatch(text):
             cause = "quote it for text, or write a plain decimal number"
-            self._refuse(node, place, f"YAML readers disagree on {text}; {cause}")
+            self._reject(node, place, f"YAML readers disagree on {text}; {cause}")
         # Other fields have a type, which settles what the word means.
         elif "payload" in place and text.lower() in _BOOLEAN_TO_SOME:
             cause = "quote it for text, or write true or false"
-            self._refuse(node, place, f"YAML readers disagree on {text}; {cause}")
+            self._reject(node, place, f"YAML readers disagree on {text}; {cause}")
         return text
 
-    def _refuse(self, node: yaml.Node, place: Place, cause: str) -> None:
-        self.problems.append(Problem(_line(node), f"{spell(place) or 'file'}: {cause}"))
+    def _reject(self, node: yaml.Node, place: FieldPath, cause: str) -> None:
+        self.problems.append(FileProblem(_line(node), f"{spell(place) or 'file'}: {cause}"))
 
 
-def spell(place: Place) -> str:
+def spell(place: FieldPath) -> str:
     return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import SECOND
-from duebell.cli.schedules.document import Document, Malformed, Place, Problem, spell
+from duebell.cli.schedules.document import Document, FieldPath, FileProblem, Malformed, spell
 from duebell.model.fields import Name, Request, describe
 from duebell.model.recurrence import Timing
 from duebell.model.schedule_requests import NamedSchedule
@@ -36,13 +36,13 @@ class ScheduleFile:
         try:
             self._document = Document(path)
         except Malformed as error:
-            raise self._refusal([error.problem]) from None
+            raise self._error([error.problem]) from None
         value = self._document.value
         if not isinstance(value, dict | list):
             # With --prune, a file that was emptied by accident would delete everything.
             cause = "has no list of schedules; to declare none, write []"
-            raise self._refusal([Problem(None, cause)])
-        self._root: Place = () if isinstance(value, list) else ("schedules",)
+            raise self._error([FileProblem(None, cause)])
+        self._root: FieldPath = () if isinstance(value, list) else ("schedules",)
         outline: dict[str, Any] = {"schedules": value} if isinstance(value, list) else value
         listed = outline.get("schedules")
         self.schedules: list[Any] = listed if isinstance(listed, list) else []
@@ -53,7 +53,7 @@ class ScheduleFile:
         unread = {problem.line for problem in self._document.problems}
         problems = self._document.problems + [p for p in problems if p.line not in unread]
         if problems:
-            raise self._refusal(problems)
+            raise self._error(problems)
         name = owner if owner is not None else outline.get("owner") or path.stem
         name = name.removeprefix(_PREFIX)
         self.owner = _PREFIX + name
@@ -63,15 +63,17 @@ class ScheduleFile:
     def locate(self, error: DuebellError) -> DuebellError:
         """A server's refusal, with the line that it is about."""
         if match := re.match(r"schedules\[(\d+)\]\.(.*)", error.detail, re.DOTALL):
-            return self._refusal([self._problem((*self._root, int(match[1])), match[2])])
+            return self._error([self._problem((*self._root, int(match[1])), match[2])])
         for position, id in enumerate(self.descriptions):
             if error.detail.startswith(f"id: schedule {id} "):
-                return self._refusal([self._problem((*self._root, position), error.detail)])
+                return self._error([self._problem((*self._root, position), error.detail)])
         return error
 
-    def _check_schedules(self) -> Iterator[Problem]:
+    def _check_schedules(self) -> Iterator[FileProblem]:
         if len(self.schedules) > bounds.BATCH_SIZE:
-            yield Problem(None, f"has over {bounds.BATCH_SIZE} schedules; split it into two files")
+            yield FileProblem(
+                None, f"has over {bounds.BATCH_SIZE} schedules; split it into two files"
+            )
         first_lines: dict[str, int | None] = {}
         for position, body in enumerate(self.schedules):
             place = (*self._root, position)
@@ -81,7 +83,9 @@ class ScheduleFile:
                 first_lines.setdefault(id, self._document.line_of((*place, "id")))
             yield from self._validate(NamedSchedule, body, place)
 
-    def _validate(self, model: type[Request], body: object, place: Place) -> Iterator[Problem]:
+    def _validate(
+        self, model: type[Request], body: object, place: FieldPath
+    ) -> Iterator[FileProblem]:
         try:
             # By way of text, so that it is read exactly as the server will read it.
             request = model.model_validate(jsontext.load_body(jsontext.dump(body)))
@@ -97,15 +101,15 @@ class ScheduleFile:
         except (ValueError, ArithmeticError) as error:
             yield self._problem(place, f"body: {error}")
 
-    def _problem(self, place: Place, detail: str) -> Problem:
+    def _problem(self, place: FieldPath, detail: str) -> FileProblem:
         """`detail` starts with a field, which lies within `place`."""
         field, _, cause = detail.partition(": ")
         if field != "body":
             parts = re.findall(r"\[(\d+)\]|([^.\[]+)", field)
             place = (*place, *(int(index) if index else name for index, name in parts))
-        return Problem(self._document.line_of(place), f"{spell(place) or 'file'}: {cause}")
+        return FileProblem(self._document.line_of(place), f"{spell(place) or 'file'}: {cause}")
 
-    def _refusal(self, problems: Iterable[Problem]) -> Invalid:
+    def _error(self, problems: Iterable[FileProblem]) -> Invalid:
         ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
         lines = [f"{self._path}{f':{line}' if line else ''}: {text}" for line, text in ordered]
         return Invalid("\n".join(line.replace("\n", r"\n") for line in lines))

@@ -45,9 +45,9 @@ export function showDialog(title, content) {
   return dialog;
 }
 
-/** Asks, then calls `run` with the form's values. A refusal is shown, and keeps the dialog open. */
+/** Asks, then calls `run` with the form's values. An error is shown, and keeps the dialog open. */
 export function ask({ title, content, verb, tone = "primary", run }) {
-  const refusal = h("div");
+  const errorBox = h("div");
   const confirm = h("button", { class: tone }, verb);
   async function onsubmit(event) {
     event.preventDefault();
@@ -56,7 +56,7 @@ export function ask({ title, content, verb, tone = "primary", run }) {
       await run(Object.fromEntries(new FormData(event.target)));
       dialog.close();
     } catch (error) {
-      if (dialog.open) refusal.replaceChildren(notice("bad", error.message));
+      if (dialog.open) errorBox.replaceChildren(notice("bad", error.message));
       else toast(error.message, "bad");
       confirm.disabled = false;
     }
@@ -69,7 +69,7 @@ export function ask({ title, content, verb, tone = "primary", run }) {
       { onsubmit },
       h("p", { class: "muted" }, "On ", h("strong", session.status.name), ` at ${location.host}`),
       content,
-      refusal,
+      errorBox,
       h(
         "div",
         { class: "actions" },

@@ -5,22 +5,22 @@ import { count, duration } from "../lib/format.js";
 import { link } from "../lib/links.js";
 import { card, json, subline } from "./common.js";
 
-export const targetOf = (terms) => terms.task ?? `${terms.method} ${terms.url}`;
+export const targetOf = (spec) => spec.task ?? `${spec.method} ${spec.url}`;
 
-export const payloadCard = (terms) =>
+export const payloadCard = (spec) =>
   card(
     "Payload",
-    terms.payload === "null" ? h("p", { class: "muted" }, "None") : json(terms.payload),
+    spec.payload === "null" ? h("p", { class: "muted" }, "None") : json(spec.payload),
   );
 
-export function termFacts(terms) {
-  const { task, queue, group, headers, retry, limit } = terms;
+export function specFacts(spec) {
+  const { task, queue, group, headers, retry, limit } = spec;
   const chain = (linked) =>
     linked.map((job) => h("div", targetOf(job), job.delay > 0 && ` after ${duration(job.delay)}`));
   const names = Object.keys(headers ?? {}).join(", ");
   return {
     Task: task && link(task, "jobs", { task }),
-    Webhook: terms.url && targetOf(terms),
+    Webhook: spec.url && targetOf(spec),
     Headers: names && [names, subline("Their values are hidden.")],
     Queue: link(queue, "jobs", { queue }),
     Group: group && link(group, "jobs", { group }),
@@ -31,8 +31,8 @@ export function termFacts(terms) {
         retry.backoff && `backoff ${duration(retry.backoff)}`,
         retry.max_backoff && `at most ${duration(retry.max_backoff)} apart`,
       ),
-    Timeout: terms.timeout && duration(terms.timeout),
-    "Expires after": terms.expires_after && duration(terms.expires_after),
+    Timeout: spec.timeout && duration(spec.timeout),
+    "Expires after": spec.expires_after && duration(spec.expires_after),
     Limit:
       limit &&
       listed(
@@ -40,9 +40,9 @@ export function termFacts(terms) {
         limit.concurrency && `${limit.concurrency} at once`,
         limit.rate && `${limit.rate} per ${duration(limit.per)}`,
       ),
-    Needs: chain(terms.needs),
-    Then: chain(terms.then),
-    "On failure": chain(terms.on_failure),
+    Needs: chain(spec.needs),
+    Then: chain(spec.then),
+    "On failure": chain(spec.on_failure),
   };
 }
 

@@ -34,7 +34,7 @@ export async function call(method, path, body, key = storedKey()) {
     throw new ApiError(0, `The server did not answer.${doubt}`);
   }
   if (response.ok) return parse(text);
-  // A gateway's own refusals are not problem documents.
+  // A gateway's own errors are not problem documents.
   const explained = response.headers.get("Content-Type")?.includes("problem+json");
   const message = explained ? parse(text).detail : `The server answered ${response.status}.`;
   throw new ApiError(response.status, message);

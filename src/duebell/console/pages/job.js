@@ -12,7 +12,7 @@ import {
   toneOf,
 } from "../components/common.js";
 import { field, input } from "../components/fields.js";
-import { payloadCard, targetOf, termFacts } from "../components/job-spec.js";
+import { payloadCard, targetOf, specFacts } from "../components/job-spec.js";
 import { call, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import {
@@ -52,7 +52,7 @@ export function jobPage(query, id) {
 function details(job) {
   const links = (ids) => ids.map((id) => h("div", jobLink(id)));
   return facts({
-    ...termFacts(job),
+    ...specFacts(job),
     Schedule: job.schedule_id && scheduleLink(job.schedule_id),
     "Linked from": job.linked_from && jobLink(job.linked_from),
     Prerequisites: links(job.prerequisites),

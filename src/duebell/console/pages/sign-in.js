@@ -11,7 +11,7 @@ export function signInForm(reason, done) {
     autocomplete: "current-password",
   });
   const lasting = h("input", { type: "checkbox" });
-  const refusal = h("div", reason && notice("warn", reason));
+  const errorBox = h("div", reason && notice("warn", reason));
 
   async function onsubmit(event) {
     event.preventDefault();
@@ -24,7 +24,7 @@ export function signInForm(reason, done) {
       storeKey(secret, lasting.checked);
       done();
     } catch (error) {
-      refusal.replaceChildren(
+      errorBox.replaceChildren(
         notice(
           "bad",
           error.status === 401 ? "That key is unknown, expired or revoked." : error.message,
@@ -41,7 +41,7 @@ export function signInForm(reason, done) {
     h("div", h("h1", "Sign in to Duebell"), h("p", { class: "muted" }, location.host)),
     field("API key", key, ["Make one with ", h("code", "duebell keys create"), "."]),
     h("label", { class: "check" }, lasting, "Stay signed in on this device"),
-    refusal,
+    errorBox,
     h("button", { class: "primary" }, "Sign in"),
   );
 }

@@ -11,7 +11,7 @@ from duebell.model.job_spec import JobSpec, TaskTerms
 
 
 class Handlers(Protocol):
-    def terms(self, spec: JobSpec) -> TaskTerms | None:
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
         """None if nothing here can run the job."""
 
     def run(self, work: Work, run: Run) -> Report:
@@ -19,7 +19,7 @@ class Handlers(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Consumer:
+class ConsumerConfig:
     handlers: Handlers
     default_timeout: Duration
     max_timeout: Duration

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from duebell.base.time import Duration, Instant
 from duebell.engine.groups.cancel_check import group_cancelled
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.attempts.report import Report
@@ -18,9 +18,9 @@ def finish(work: Work, report: Report | None, tx: Tx) -> None:
     if job is None:
         return
     if report is None:
-        file_job(tx, job_transitions.hand_back(job, tx.now))
+        save_job(tx, job_transitions.hand_back(job, tx.now))
     else:
-        file_job(tx, job_transitions.conclude(job, work.lease.retry, report, tx.now))
+        save_job(tx, job_transitions.conclude(job, work.lease.retry, report, tx.now))
 
 
 def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
@@ -28,7 +28,7 @@ def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
     job = leased_job(work, tx)
     if job is None:
         return None
-    file_job(tx, replace(job, lease=replace(work.lease, until=tx.now + length)))
+    save_job(tx, replace(job, lease=replace(work.lease, until=tx.now + length)))
     return tx.now + length
 
 

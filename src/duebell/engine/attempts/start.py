@@ -4,11 +4,11 @@ from enum import Enum, auto
 
 from duebell.base.time import SECOND, format_duration
 from duebell.engine import payloads
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.chains.create import results_for
 from duebell.engine.chains.propagate import review
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
-from duebell.engine.jobs.save import file_job, needs_prerequisites, start_prerequisites
+from duebell.engine.jobs.save import needs_prerequisites, save_job, start_prerequisites
 from duebell.engine.limits.slots import take_slot
 from duebell.engine.queues.pause import is_paused
 from duebell.engine.transactions.transaction import Tx
@@ -28,7 +28,7 @@ class Skip(Enum):
     """The job cannot start here and now, so the message must come again."""
 
 
-def start(consumer: Consumer, message: Message, lease_id: int, tx: Tx) -> Work | Skip:
+def start(consumer: ConsumerConfig, message: Message, lease_id: int, tx: Tx) -> Work | Skip:
     job = tx.get(Job, message.id)
     if job is None or job.ticket != message.ticket:
         return Skip.DONE
@@ -42,7 +42,7 @@ def start(consumer: Consumer, message: Message, lease_id: int, tx: Tx) -> Work |
     return _try_to_begin(consumer, job, lease_id, tx)
 
 
-def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work | Skip:
+def _try_to_begin(consumer: ConsumerConfig, job: Job, lease_id: int, tx: Tx) -> Work | Skip:
     if group_cancelled(tx, job):
         return _instead(tx, cancel_with_group(job, tx))
     if expired := job_transitions.expired(job, tx.now):
@@ -51,33 +51,33 @@ def _try_to_begin(consumer: Consumer, job: Job, lease_id: int, tx: Tx) -> Work |
         return _instead(tx, job_transitions.hold(job, Hold.QUEUE_PAUSED, tx.now))
     if needs_prerequisites(job):
         return _instead(tx, start_prerequisites(tx, job))
-    terms = consumer.handlers.terms(job.spec)
-    if terms is None:
+    defaults = consumer.handlers.defaults(job.spec)
+    if defaults is None:
         return _instead(tx, job_transitions.await_handler(job, tx.now))
-    timeout = job.spec.timeout or terms.timeout or consumer.default_timeout
+    timeout = job.spec.timeout or defaults.timeout or consumer.default_timeout
     if timeout > consumer.max_timeout:
         detail = (
             f"The timeout of {format_duration(timeout)} is more than the consumer of queue "
             f"{job.spec.queue} can give: {format_duration(consumer.max_timeout)}."
         )
-        return _instead(tx, job_transitions.bury(job, Reason.TIMEOUT_TOO_LONG, detail, tx.now))
+        return _instead(tx, job_transitions.mark_dead(job, Reason.TIMEOUT_TOO_LONG, detail, tx.now))
     if consumer.stops_at is not None and tx.now + timeout > consumer.stops_at:
         return Skip.LATER
     payload = payloads.load(tx, job.spec)
     if payload is None:
         detail = "The row that held the payload is gone."
-        return _instead(tx, job_transitions.bury(job, Reason.PAYLOAD_LOST, detail, tx.now))
+        return _instead(tx, job_transitions.mark_dead(job, Reason.PAYLOAD_LOST, detail, tx.now))
     results = results_for(tx, job)
     if results is None:
         return _instead(tx, review(tx, job))
     if job.spec.limit and not take_slot(tx, job, job.spec.limit):
         return _instead(tx, job_transitions.hold(job, Hold.LIMIT, tx.now))
-    retry = job.spec.retry.over(terms.retry) if job.spec.retry else terms.retry
+    retry = job.spec.retry.over(defaults.retry) if job.spec.retry else defaults.retry
     until = tx.now + (consumer.renewable_lease or timeout + LEASE_MARGIN)
     lease = Lease(lease_id, tx.now + timeout, until, retry)
-    return Work(file_job(tx, job_transitions.begin(job, lease, tx.now)), lease, payload, results)
+    return Work(save_job(tx, job_transitions.begin(job, lease, tx.now)), lease, payload, results)
 
 
 def _instead(tx: Tx, job: Job) -> Skip:
-    file_job(tx, job)
+    save_job(tx, job)
     return Skip.DONE

@@ -9,7 +9,7 @@ from duebell.base.time import Instant
 from duebell.engine.groups.cancel_check import group_epoch
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
-from duebell.model.job import Duty, Job
+from duebell.model.job import AfterCommitStep, Job
 from duebell.model.job_spec import JobSpec
 
 
@@ -37,7 +37,7 @@ def _draft(tx: Tx, source: Job, id: str, spec: JobSpec, due: Instant) -> Job:
 
 def has_work_left(tx: Tx, job: Job) -> bool:
     """In this job or anywhere down its chain."""
-    if not job.finished or Duty.FOLLOW_UP in job.owed:
+    if not job.finished or AfterCommitStep.FOLLOW_UP in job.pending:
         return True
     linked = tx.get_all(Job, (*job.prerequisites, *job.follow_ups))
     return any(each and has_work_left(tx, each) for each in linked)

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from duebell.base.errors import Unavailable
 from duebell.engine.chains.create import draft_linked
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import chain_ids, job_transitions
-from duebell.model.job import Duty, Failure, Hold, Job, Reason, State
+from duebell.model.job import AfterCommitStep, Failure, Hold, Job, Reason, State
 
 
 def create_follow_ups(tx: Tx, job: Job) -> None:
@@ -16,8 +16,8 @@ def create_follow_ups(tx: Tx, job: Job) -> None:
     if job.state is State.DEAD:
         failure = Failure(job.id, job.spec.task, job.reason or "", job.error or job.detail)
     for draft in draft_linked(tx, job, specs, job.listed_at):
-        file_job(tx, replace(draft, failure=failure, inherited=() if failure else (job.result,)))
-    file_job(tx, replace(job, follow_ups=tuple(specs)))
+        save_job(tx, replace(draft, failure=failure, inherited=() if failure else (job.result,)))
+    save_job(tx, replace(job, follow_ups=tuple(specs)))
 
 
 def cancel_linked(tx: Tx, job: Job) -> None:
@@ -28,17 +28,17 @@ def cancel_linked(tx: Tx, job: Job) -> None:
 def cancel_chain(tx: Tx, job: Job, reason: Reason, detail: str) -> None:
     """Writes this job alone. The cancel spreads down its chain as each job settles."""
     if not job.finished:
-        file_job(tx, job_transitions.cancel(job, tx.now, reason, detail))
-    elif job.follow_ups or job.prerequisites or Duty.FOLLOW_UP in job.owed:
-        owed = tuple(dict.fromkeys((*job.owed, Duty.CANCEL_LINKED)))
-        file_job(tx, replace(job, cancel_requested=True, owed=owed))
+        save_job(tx, job_transitions.cancel(job, tx.now, reason, detail))
+    elif job.follow_ups or job.prerequisites or AfterCommitStep.FOLLOW_UP in job.pending:
+        pending = tuple(dict.fromkeys((*job.pending, AfterCommitStep.CANCEL_LINKED)))
+        save_job(tx, replace(job, cancel_requested=True, pending=pending))
 
 
 def tell_parent(tx: Tx, job: Job) -> None:
     parent = parent_of(tx, job)
     if parent and parent.hold is Hold.PREREQUISITES:
         # Written even if unchanged, so that a replay which has just read it must read again.
-        file_job(tx, review(tx, parent))
+        save_job(tx, review(tx, parent))
 
 
 def review(tx: Tx, job: Job) -> Job:
@@ -47,22 +47,22 @@ def review(tx: Tx, job: Job) -> Job:
     for id, needed in zip(job.prerequisites, tx.get_all(Job, job.prerequisites), strict=True):
         if needed is None:
             detail = f"The record of its prerequisite {id} has expired."
-            return job_transitions.bury(job, Reason.PREREQUISITE_LOST, detail, tx.now)
+            return job_transitions.mark_dead(job, Reason.PREREQUISITE_LOST, detail, tx.now)
         if needed.state is State.CANCELLED or (needed.finished and needed.cancel_requested):
             detail = f"Its prerequisite {id} was cancelled."
             return job_transitions.cancel(job, tx.now, Reason.PREREQUISITE_CANCELLED, detail)
         if needed.state is State.DEAD:
             detail = f"Its prerequisite {id} is dead ({needed.reason}); replay either to go on."
-            return job_transitions.bury(job, Reason.PREREQUISITE_DEAD, detail, tx.now)
+            return job_transitions.mark_dead(job, Reason.PREREQUISITE_DEAD, detail, tx.now)
         states.append(needed.state)
     if set(states) == {State.SUCCEEDED}:
         return job_transitions.release(job, tx.now)
     return job if job.hold else job_transitions.hold(job, Hold.PREREQUISITES, tx.now)
 
 
-def require_settled(job: Job) -> None:
+def require_no_pending(job: Job) -> None:
     """Before a finished job is replaced or replayed, or what follows from its end would be lost."""
-    if job.owed:
+    if job.pending:
         raise Unavailable(f"id: job {job.id} has only just ended; try again in a moment")
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from duebell.backends.store import Index, Range
-from duebell.base.errors import Unavailable, is_passing
+from duebell.base.errors import Unavailable, is_transient
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of, read_cursor, write_cursor
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled, group_epoch
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
@@ -66,7 +66,7 @@ def _mark(ctx: Context, group: Group) -> tuple[Cancellation, str | None]:
     results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
     states = Counter(result for result in results if isinstance(result, State))
     # An unreadable job cannot start, so only an outage is worth another pass.
-    failed = any(map(is_passing, results))
+    failed = any(map(is_transient, results))
     more = len(entries) == _MARKED_AT_ONCE
     cursor = group.cursor if failed else write_cursor(entries[-1]) if more else None
     return Cancellation(
@@ -78,4 +78,4 @@ def _mark_job(id: str, tx: Tx) -> State | None:
     job = tx.get(Job, id)
     if job is None or job.finished or not group_cancelled(tx, job):
         return None
-    return job.state if job.cancel_requested else file_job(tx, cancel_with_group(job, tx)).state
+    return job.state if job.cancel_requested else save_job(tx, cancel_with_group(job, tx)).state

@@ -9,14 +9,14 @@ from duebell.base.errors import Invalid, TooLarge
 from duebell.base.text import quoted
 from duebell.base.time import format_duration
 from duebell.engine.context import Context, QueueInfo
-from duebell.engine.payloads import Stash
+from duebell.engine.payloads import PayloadWriter
 from duebell.model.job_spec import DEFAULT_QUEUE, RELAY_TIMEOUT, JobSpec
 from duebell.model.requests import JobBody, LinkedJob
 
 
-def build_spec(ctx: Context, body: JobBody, stash: Stash, path: str = "") -> JobSpec:
+def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "") -> JobSpec:
     if not (body.needs or body.then or body.on_failure):
-        return _build(ctx, body, stash, path)
+        return _build(ctx, body, writer, path)
     field = path + next(link for link, jobs in body.links().items() if jobs)
     chain = list(_walk(body, depth=1))
     if len(chain) > bounds.CHAIN_JOBS:
@@ -25,7 +25,7 @@ def build_spec(ctx: Context, body: JobBody, stash: Stash, path: str = "") -> Job
         raise Invalid(f"{field}: the chain is more than {bounds.CHAIN_DEPTH} jobs deep")
     if sum(len(job.payload) for job, _ in chain) > bounds.CHAIN_PAYLOAD_BYTES:
         raise TooLarge(f"{field}: the chain's payloads are over {bounds.CHAIN_PAYLOAD_BYTES} bytes")
-    spec = _build(ctx, body, stash, path)
+    spec = _build(ctx, body, writer, path)
     if len(msgspec.json.encode(spec)) > bounds.SPEC_BYTES:
         raise TooLarge(f"{field}: the chain's terms are over {bounds.SPEC_BYTES} bytes")
     return spec
@@ -45,13 +45,13 @@ def _walk(body: JobBody, depth: int) -> Iterator[tuple[JobBody, int]]:
             yield from _walk(job, depth + 1)
 
 
-def _build(ctx: Context, body: JobBody, stash: Stash, path: str) -> JobSpec:
+def _build(ctx: Context, body: JobBody, writer: PayloadWriter, path: str) -> JobSpec:
     def linked(link: str, jobs: list[LinkedJob] | None) -> tuple[JobSpec, ...]:
         if not jobs:
             return ()
-        return tuple(_build(ctx, job, stash, f"{path}{link}[{n}].") for n, job in enumerate(jobs))
+        return tuple(_build(ctx, job, writer, f"{path}{link}[{n}].") for n, job in enumerate(jobs))
 
-    payload, blob = stash.place(body.payload)
+    payload, blob = writer.place(body.payload)
     return JobSpec(
         task=body.task,
         webhook=body.webhook(),
@@ -60,10 +60,10 @@ def _build(ctx: Context, body: JobBody, stash: Stash, path: str) -> JobSpec:
         payload=payload,
         blob=blob,
         group=body.group,
-        retry=body.retry.terms() if body.retry else None,
+        retry=body.retry.to_spec() if body.retry else None,
         timeout=body.timeout,
         expires_after=body.expires_after,
-        limit=body.limit.terms() if body.limit else None,
+        limit=body.limit.to_spec() if body.limit else None,
         needs=linked("needs", body.needs),
         then=linked("then", body.then),
         on_failure=linked("on_failure", body.on_failure),

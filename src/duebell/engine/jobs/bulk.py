@@ -9,7 +9,7 @@ from duebell.engine.context import Context
 from duebell.engine.jobs.edit import cancel_job
 from duebell.engine.jobs.listing import find_jobs
 from duebell.engine.jobs.replay import replay_job
-from duebell.engine.transactions.after_commit import settle
+from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, Job, State
@@ -42,7 +42,7 @@ def _change_matching(
     ids = [job.id for job in page.items]
     if request.dry_run:
         return Bulk(ids, 0, {}, page.cursor)
-    settle(ctx, page.items)
+    run_after_commit(ctx, page.items)
     results = apply(ctx, [partial(_change, id, states) for id in ids])
     failures = {}
     for id, result in zip(ids, results, strict=True):

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from duebell.base.errors import Conflict
 from duebell.engine.context import Context
-from duebell.engine.jobs.save import file_job
-from duebell.engine.payloads import Stash
+from duebell.engine.jobs.save import save_job
+from duebell.engine.payloads import PayloadWriter
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
@@ -15,8 +15,8 @@ from duebell.model.requests import JobPatch
 
 def patch(ctx: Context, id: str, request: JobPatch) -> Job:
     due = request.due(ctx.clock.now())
-    stash = Stash(ctx, due)
-    payload, blob = stash.place(request.payload)
+    writer = PayloadWriter(ctx, due)
+    payload, blob = writer.place(request.payload)
 
     def change(tx: Tx) -> Job:
         job = tx.require(Job, id)
@@ -27,9 +27,9 @@ def patch(ctx: Context, id: str, request: JobPatch) -> Job:
         if request.sets_payload:
             # Zero has filing check every blob's expiry, the new one's included.
             job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
-        return file_job(tx, job_transitions.move(job, due) if request.moves else job)
+        return save_job(tx, job_transitions.move(job, due) if request.moves else job)
 
-    stash.write_for(change)
+    writer.write_for(change)
     return apply_one(ctx, change)
 
 
@@ -43,4 +43,4 @@ def cancel_job(tx: Tx, job: Job) -> Job:
     if job.finished:
         ended = "died" if job.state is State.DEAD else "succeeded"
         raise Conflict(f"id: job {job.id} has already {ended}, so it cannot be cancelled")
-    return file_job(tx, job_transitions.cancel(job, tx.now))
+    return save_job(tx, job_transitions.cancel(job, tx.now))

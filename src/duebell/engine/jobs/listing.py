@@ -45,7 +45,7 @@ def find_jobs(
             and where.group in (None, job.spec.group)
             and where.reason in (None, job.reason)
             and since <= job.listed_at <= until
-            and (where.error is None or where.error in job.complaint)
+            and (where.error is None or where.error in job.failure_text)
             and (where.error_group is None or where.error_group == job.error_group)
         )
 
@@ -54,7 +54,7 @@ def find_jobs(
     elif where.group is not None:
         index, ranges = Index.GROUP, [Range(where.group)]
     else:
-        lanes = sorted({LANES[state] for state in states} | {Lane.SETTLING})
+        lanes = sorted({LANES[state] for state in states} | {Lane.AFTER_COMMIT})
         # A wake time says nothing of when a job is due, so those lanes are read whole.
         index = Index.LANE
         ranges = [Range(x) if x in WAKE_LANES else Range(x, since, until) for x in lanes]

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from duebell.base.errors import Conflict
-from duebell.engine.chains.propagate import parent_of, require_settled, review
+from duebell.engine.chains.propagate import parent_of, require_no_pending, review
 from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_epoch
-from duebell.engine.jobs.save import file_job
-from duebell.engine.transactions.after_commit import settle_first
+from duebell.engine.jobs.save import save_job
+from duebell.engine.transactions.after_commit import finish_pending
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
@@ -36,11 +36,11 @@ def _replay_downwards(tx: Tx, job: Job) -> Job:
 
 
 def _revive(tx: Tx, job: Job) -> Job:
-    require_settled(job)
+    require_no_pending(job)
     job = job_transitions.replay(replace(job, group_epoch=group_epoch(tx, job.spec.group)), tx.now)
-    return file_job(tx, review(tx, job) if job.prerequisites else job)
+    return save_job(tx, review(tx, job) if job.prerequisites else job)
 
 
 def replay(ctx: Context, id: str) -> Job:
-    settle_first(ctx, id)
+    finish_pending(ctx, id)
     return apply_one(ctx, lambda tx: replay_job(tx, tx.require(Job, id)))

@@ -8,12 +8,12 @@ from duebell.engine.chains.create import draft_linked
 from duebell.engine.limits import slots
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import chain_ids, job_transitions
-from duebell.model.job import Duty, Hold, Job, State
+from duebell.model.job import AfterCommitStep, Hold, Job, State
 
-SETTLE_WITHIN = 30 * SECOND
+PENDING_RETRY_AFTER = 30 * SECOND
 
 
-def file_job(tx: Tx, job: Job) -> Job:
+def save_job(tx: Tx, job: Job) -> Job:
     before = tx.get(Job, job.id)
     if before and before.lease and not job.lease and job.spec.limit:
         slots.free_slot(tx, job, job.spec.limit)
@@ -21,10 +21,10 @@ def file_job(tx: Tx, job: Job) -> Job:
         job = start_prerequisites(tx, job)
     if job.state is State.SCHEDULED and job.run_at <= tx.now + tx.ctx.lookahead:
         job = job_transitions.dispatch(job, tx.now)
-    if duties := _duties(tx, before, job):
-        job = replace(job, owed=tuple(dict.fromkeys(job.owed + duties)))
+    if steps := _pending_steps(tx, before, job):
+        job = replace(job, pending=tuple(dict.fromkeys(job.pending + steps)))
     if job.finished:
-        job = _shelve(tx, job)
+        job = _set_wake_or_expiry(tx, job)
     if blobs := list(job.spec.blobs()):
         next_look = job.wake_at or job.listed_at
         job = replace(job, blobs_until=payloads.keep(tx, blobs, job.blobs_until, next_look))
@@ -39,27 +39,27 @@ def start_prerequisites(tx: Tx, job: Job) -> Job:
     """Only once the job is due, so that until then it can be moved or replaced like any other."""
     specs = chain_ids.prerequisites(job)
     for draft in draft_linked(tx, job, specs, job.run_at):
-        file_job(tx, draft)
+        save_job(tx, draft)
     return job_transitions.hold(
         replace(job, prerequisites=tuple(specs)), Hold.PREREQUISITES, tx.now
     )
 
 
-def _duties(tx: Tx, before: Job | None, job: Job) -> tuple[Duty, ...]:
+def _pending_steps(tx: Tx, before: Job | None, job: Job) -> tuple[AfterCommitStep, ...]:
     """What follows from this change, and cannot be done in the same write."""
     if not job.finished or (before and before.finished):
         return ()
-    duties = {
-        Duty.FOLLOW_UP: bool(chain_ids.follow_ups(job)),
-        Duty.CANCEL_LINKED: job.state is State.CANCELLED and bool(job.prerequisites),
-        Duty.TELL_PARENT: chain_ids.is_prerequisite(job),
-        Duty.TELL_SCHEDULE: job.origin is not None,
-        Duty.DEAD_LETTER: job.state is State.DEAD and tx.ctx.outbox is not None,
+    steps = {
+        AfterCommitStep.FOLLOW_UP: bool(chain_ids.follow_ups(job)),
+        AfterCommitStep.CANCEL_LINKED: job.state is State.CANCELLED and bool(job.prerequisites),
+        AfterCommitStep.TELL_PARENT: chain_ids.is_prerequisite(job),
+        AfterCommitStep.TELL_SCHEDULE: job.origin is not None,
+        AfterCommitStep.DEAD_LETTER: job.state is State.DEAD and tx.ctx.external_queues is not None,
     }
-    return tuple(duty for duty, owed in duties.items() if owed)
+    return tuple(step for step, needed in steps.items() if needed)
 
 
-def _shelve(tx: Tx, job: Job) -> Job:
-    if job.owed:
-        return replace(job, wake_at=tx.now + SETTLE_WITHIN, kept_until=None)
+def _set_wake_or_expiry(tx: Tx, job: Job) -> Job:
+    if job.pending:
+        return replace(job, wake_at=tx.now + PENDING_RETRY_AFTER, kept_until=None)
     return replace(job, wake_at=None, kept_until=job.listed_at + tx.ctx.retention)

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from duebell.base.batches import try_each, with_accepted
 from duebell.base.errors import Conflict
 from duebell.base.time import Instant
-from duebell.engine.chains.propagate import require_settled
+from duebell.engine.chains.propagate import require_no_pending
 from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_epoch
 from duebell.engine.jobs.build_spec import build_spec
-from duebell.engine.jobs.save import file_job
-from duebell.engine.payloads import Stash
-from duebell.engine.transactions.after_commit import settle_first
+from duebell.engine.jobs.save import save_job
+from duebell.engine.payloads import PayloadWriter
+from duebell.engine.transactions.after_commit import finish_pending
 from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Snapshot, Tx
 from duebell.model import job_transitions
@@ -38,9 +38,9 @@ def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = No
     nonce = ctx.nonce()
     if request_key is not None:
         nonce = blake2b(f"{request_key}{request.fingerprint()}".encode(), digest_size=8).hexdigest()
-    draft, stash = _draft(ctx, request, id, nonce)
-    settle_first(ctx, id)
-    stash.write_for(partial(_replace, draft))
+    draft, writer = _draft(ctx, request, id, nonce)
+    finish_pending(ctx, id)
+    writer.write_for(partial(_replace, draft))
     return apply_one(ctx, partial(_replace, draft))
 
 
@@ -50,8 +50,8 @@ def new_id(now: Instant, nonce: str) -> str:
 
 
 def _prepare(ctx: Context, request: JobRequest) -> Job:
-    draft, stash = _draft(ctx, request, request.id, ctx.nonce())
-    stash.write_for(partial(_create, draft))
+    draft, writer = _draft(ctx, request, request.id, ctx.nonce())
+    writer.write_for(partial(_create, draft))
     return draft
 
 
@@ -61,24 +61,26 @@ def _create_all(ctx: Context, drafts: Sequence[Job]) -> list[Submitted | Excepti
     return apply(ctx, [partial(_create, draft) for draft in drafts], absent)
 
 
-def _draft(ctx: Context, request: JobRequest, id: str | None, nonce: str) -> tuple[Job, Stash]:
+def _draft(
+    ctx: Context, request: JobRequest, id: str | None, nonce: str
+) -> tuple[Job, PayloadWriter]:
     now = ctx.clock.now()
     due = request.due(now)
-    stash = Stash(ctx, due)
-    spec = build_spec(ctx, request, stash)
+    writer = PayloadWriter(ctx, due)
+    spec = build_spec(ctx, request, writer)
     job = job_transitions.create(id or new_id(now, nonce), spec, due, nonce, now)
     job = replace(
         job,
         fingerprint=None if id is None else request.fingerprint(),
-        blobs_until=stash.until if any(spec.blobs()) else 0,
+        blobs_until=writer.until if any(spec.blobs()) else 0,
     )
-    return job, stash
+    return job, writer
 
 
 def _create(draft: Job, tx: Tx) -> Submitted:
     job = tx.get(Job, draft.id)
     if job is None:
-        return Submitted(_admit(tx, draft), created=True)
+        return Submitted(_save_new(tx, draft), created=True)
     if job.nonce == draft.nonce:
         return Submitted(job, created=True)
     way_out = f"use PUT /v1/jobs/{job.id} to replace it"
@@ -98,11 +100,11 @@ def _replace(draft: Job, tx: Tx) -> Submitted:
             raise Conflict(f"id: job {job.id} is running; replace it when its attempt has ended")
         if job.prerequisites and not job.finished:
             raise Conflict(f"id: the prerequisites of job {job.id} have started; cancel it first")
-        require_settled(job)
-    return Submitted(_admit(tx, draft), created=job is None or job.finished)
+        require_no_pending(job)
+    return Submitted(_save_new(tx, draft), created=job is None or job.finished)
 
 
-def _admit(tx: Tx, draft: Job) -> Job:
+def _save_new(tx: Tx, draft: Job) -> Job:
     if epoch := group_epoch(tx, draft.spec.group):
         draft = replace(draft, group_epoch=epoch)
-    return file_job(tx, draft)
+    return save_job(tx, draft)

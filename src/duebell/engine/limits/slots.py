@@ -6,57 +6,57 @@ from duebell.base.time import DAY, MINUTE, SECOND, Instant
 from duebell.engine.timeouts import INDEX_LAG, RESCUE_AFTER
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import Job
-from duebell.model.job_spec import LimitTerms
-from duebell.model.limit import Limit
+from duebell.model.job_spec import LimitSpec
+from duebell.model.limit import LimitState
 
-MOST_INVITED = 100
+MOST_RESERVED = 100
 
-_READ_LINE_EVERY = SECOND
+_READ_WAIT_LIST_EVERY = SECOND
 _CHECK_HOLDERS_EVERY = 5 * MINUTE
 
 
-def take_slot(tx: Tx, job: Job, terms: LimitTerms) -> bool:
+def take_slot(tx: Tx, job: Job, spec: LimitSpec) -> bool:
     """If there is none, the caller must put the job in line."""
-    limit = _limit_of(tx, terms)
-    if job.id in limit.guests(tx.now):
-        allowed = limit.free(terms, tx.now) > 0
+    limit = _limit_of(tx, spec)
+    if job.id in limit.reservations(tx.now):
+        allowed = limit.free(spec, tx.now) > 0
     else:
         # A job whose invitation ran out in a backlog has waited its turn already.
-        its_turn = job.invited or not limit.has_line
-        allowed = its_turn and limit.room(terms, tx.now) > 0
+        is_next = job.released or not limit.has_waiting
+        allowed = is_next and limit.room(spec, tx.now) > 0
     if allowed:
-        file_limit(tx, limit.with_start(job.id, terms, tx.now))
+        save_limit(tx, limit.with_start(job.id, spec, tx.now))
     else:
-        join_line(tx, job, terms)
+        join_wait_list(tx, job, spec)
     return allowed
 
 
-def join_line(tx: Tx, job: Job, terms: LimitTerms) -> None:
-    limit = _limit_of(tx, terms)
+def join_wait_list(tx: Tx, job: Job, spec: LimitSpec) -> None:
+    limit = _limit_of(tx, spec)
     # The line is sure to be read again, so in a burst most jobs need not write the limit's row.
-    watched = limit.has_line and limit.watch_until >= tx.now + INDEX_LAG
-    if watched and job.id not in limit.invited:
+    watched = limit.has_waiting and limit.watch_until >= tx.now + INDEX_LAG
+    if watched and job.id not in limit.reserved:
         return
-    invited = {id: until for id, until in limit.invited.items() if id != job.id}
-    file_limit(
+    reserved = {id: until for id, until in limit.reserved.items() if id != job.id}
+    save_limit(
         tx,
         replace(
             limit,
-            terms=limit.terms if limit.has_line else terms,
-            invited=invited,
-            has_line=True,
+            spec=limit.spec if limit.has_waiting else spec,
+            reserved=reserved,
+            has_waiting=True,
             watch_until=tx.now + 2 * INDEX_LAG,
         ),
     )
 
 
-def free_slot(tx: Tx, job: Job, terms: LimitTerms) -> None:
-    limit = tx.get(Limit, terms.key) if terms.concurrency is not None else None
+def free_slot(tx: Tx, job: Job, spec: LimitSpec) -> None:
+    limit = tx.get(LimitState, spec.key) if spec.concurrency is not None else None
     if limit is not None and job.id in limit.holders:
-        file_limit(tx, replace(limit, holders=limit.holders - {job.id}))
+        save_limit(tx, replace(limit, holders=limit.holders - {job.id}))
 
 
-def file_limit(tx: Tx, limit: Limit) -> Limit:
+def save_limit(tx: Tx, limit: LimitState) -> LimitState:
     """A limit with a line always has a wake time, as the jobs in line count on it."""
     due = _next_look(limit, tx.now)
     if due is not None and (limit.due is None or due < limit.due):
@@ -73,13 +73,13 @@ def file_limit(tx: Tx, limit: Limit) -> Limit:
     return tx.save(replace(limit, kept_until=None))
 
 
-def _next_look(limit: Limit, now: Instant) -> Instant | None:
-    if not limit.has_line:
-        return now + _READ_LINE_EVERY if limit.watch_until else None
-    if limit.room(limit.terms, now) > 0 and len(limit.guests(now)) < MOST_INVITED:
+def _next_look(limit: LimitState, now: Instant) -> Instant | None:
+    if not limit.has_waiting:
+        return now + _READ_WAIT_LIST_EVERY if limit.watch_until else None
+    if limit.room(limit.spec, now) > 0 and len(limit.reservations(now)) < MOST_RESERVED:
         return now
     return limit.next_opening(now) or now + _CHECK_HOLDERS_EVERY
 
 
-def _limit_of(tx: Tx, terms: LimitTerms) -> Limit:
-    return tx.get(Limit, terms.key) or Limit(id=terms.key, terms=terms)
+def _limit_of(tx: Tx, spec: LimitSpec) -> LimitState:
+    return tx.get(LimitState, spec.key) or LimitState(id=spec.key, spec=spec)

@@ -10,14 +10,14 @@ from duebell.engine.pagination import list_records
 from duebell.model.job import Job, State
 from duebell.model.record import Lane
 from duebell.model.requests import PageQuery
-from duebell.model.schedule import UNWELL, Schedule
+from duebell.model.schedule import UNHEALTHY_SCHEDULES, Schedule
 
 _JOBS = PageQuery(limit=100)
 _SCHEDULES = PageQuery(limit=status.COUNTED_UP_TO)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Vitals:
+class Gauges:
     oldest_overdue: Duration
     oldest_unstarted: Duration
     late_schedules: int
@@ -26,15 +26,17 @@ class Vitals:
     queues_without_worker: list[str]
 
 
-def measure(ctx: Context) -> Vitals:
-    unwell = list_records(ctx, Schedule, Index.GROUP, [Range(UNWELL)], _SCHEDULES).items
+def measure(ctx: Context) -> Gauges:
+    unhealthy = list_records(
+        ctx, Schedule, Index.GROUP, [Range(UNHEALTHY_SCHEDULES)], _SCHEDULES
+    ).items
     needs_workers = any(queue.worker for queue in ctx.queues.values())
     workers = status.live_workers(ctx) if needs_workers else []
-    return Vitals(
+    return Gauges(
         oldest_overdue=status.oldest_overdue(ctx),
         oldest_unstarted=_oldest_unstarted(ctx),
-        late_schedules=sum(schedule.late_for is not None for schedule in unwell),
-        failures_in_a_row=max((schedule.consecutive_failures for schedule in unwell), default=0),
+        late_schedules=sum(schedule.late_for is not None for schedule in unhealthy),
+        failures_in_a_row=max((schedule.consecutive_failures for schedule in unhealthy), default=0),
         queues_without_worker=status.queues_without_worker(ctx, workers),
     )
 

@@ -12,7 +12,7 @@ from duebell.engine.transactions.commit import commit, read, unwrap
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import Job
 from duebell.model.record import Lane
-from duebell.model.stats import PULSE_ID, HourStats, Pulse, Tally
+from duebell.model.stats import SWEEP_HEARTBEAT_ID, HourStats, SweepHeartbeat, Tally
 
 # A job that takes longer than this to show in its lane is left out of the tallies.
 _INDEX_LAG = 5 * SECOND
@@ -30,8 +30,8 @@ _ONE = {
 def roll_up(ctx: Context) -> None:
     """Also records that a sweep took place. Of two that overlap, one counts."""
     now = ctx.clock.now()
-    pulse = read(ctx, lambda tx: tx.get(Pulse, PULSE_ID))
-    after = Entry(*pulse.counted_to) if pulse else Entry(0, "")
+    heartbeat = read(ctx, lambda tx: tx.get(SweepHeartbeat, SWEEP_HEARTBEAT_ID))
+    after = Entry(*heartbeat.counted_to) if heartbeat else Entry(0, "")
     end, ended = _read_ended(ctx, after, Entry(now - _INDEX_LAG, ""))
     minutes: dict[int, Tally] = defaultdict(Tally)
     for entry, lane in ended:
@@ -44,17 +44,21 @@ def roll_up(ctx: Context) -> None:
     unwrap(commit(ctx, [partial(_add, after, max(after, end), minutes)]).results[0])
 
 
-def series(ctx: Context, step: Duration, count: int) -> tuple[dict[Instant, Tally], Pulse | None]:
+def series(
+    ctx: Context, step: Duration, count: int
+) -> tuple[dict[Instant, Tally], SweepHeartbeat | None]:
     """The last `count` steps, by the time at which each begins."""
     first = (ctx.clock.now() // step - count + 1) * step
     hours = [HourStats.id_at(t) for t in range(first, first + step * count + HOUR, HOUR)]
-    rows, pulse = read(ctx, lambda tx: (tx.get_all(HourStats, hours), tx.get(Pulse, PULSE_ID)))
+    rows, heartbeat = read(
+        ctx, lambda tx: (tx.get_all(HourStats, hours), tx.get(SweepHeartbeat, SWEEP_HEARTBEAT_ID))
+    )
     points = dict.fromkeys(range(first, first + step * count, step), Tally())
     for row in filter(None, rows):
         for minute, tally in row.minutes.items():
             if (at := minute * MINUTE // step * step) in points:
                 points[at] += tally
-    return points, pulse
+    return points, heartbeat
 
 
 def _read_ended(ctx: Context, after: Entry, end: Entry) -> tuple[Entry, list[tuple[Entry, Lane]]]:
@@ -82,14 +86,14 @@ def _add(after: Entry, end: Entry, minutes: Mapping[int, Tally], tx: Tx) -> None
     hours: dict[str, dict[int, Tally]] = defaultdict(dict)
     for minute, tally in minutes.items():
         hours[HourStats.id_at(minute * MINUTE)][minute] = tally
-    tx.prefetch([Pulse.key_of(PULSE_ID), *map(HourStats.key_of, hours)])
-    pulse = tx.get(Pulse, PULSE_ID)
-    if pulse is not None and pulse.counted_to != after:
+    tx.prefetch([SweepHeartbeat.key_of(SWEEP_HEARTBEAT_ID), *map(HourStats.key_of, hours)])
+    heartbeat = tx.get(SweepHeartbeat, SWEEP_HEARTBEAT_ID)
+    if heartbeat is not None and heartbeat.counted_to != after:
         return
     for id, more in hours.items():
         row = tx.get(HourStats, id)
         had = row.minutes if row else {}
         summed = had | {minute: had.get(minute, Tally()) + more[minute] for minute in more}
         tx.save(HourStats(id=id, minutes=summed, kept_until=tx.now + _KEPT))
-    total = sum(minutes.values(), pulse.total if pulse else Tally())
-    tx.save(Pulse(id=PULSE_ID, swept_at=tx.now, counted_to=end, total=total))
+    total = sum(minutes.values(), heartbeat.total if heartbeat else Tally())
+    tx.save(SweepHeartbeat(id=SWEEP_HEARTBEAT_ID, swept_at=tx.now, counted_to=end, total=total))

@@ -13,11 +13,11 @@ from duebell.engine.monitoring.workers import list_workers
 from duebell.engine.pagination import list_records
 from duebell.engine.transactions.commit import read
 from duebell.model.job import Job, State
-from duebell.model.queue_pause import Brake
+from duebell.model.queue_pause import QueuePause
 from duebell.model.record import WAKE_LANES, Lane
 from duebell.model.requests import PageQuery
-from duebell.model.schedule import UNWELL, Schedule, ScheduleState
-from duebell.model.stats import PULSE_ID, Pulse
+from duebell.model.schedule import UNHEALTHY_SCHEDULES, Schedule, ScheduleState
+from duebell.model.stats import SWEEP_HEARTBEAT_ID, SweepHeartbeat
 from duebell.model.worker import Worker
 
 COUNTED_UP_TO = 1000
@@ -50,40 +50,42 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Status:
+class StatusCheck:
     now: Instant
     problems: list[Finding]
-    pulse: Pulse | None
+    heartbeat: SweepHeartbeat | None
     oldest_overdue: Duration
     counts: dict[str, int]
-    brakes: dict[str, Brake]
+    pauses: dict[str, QueuePause]
     workers: list[Worker]
     """The live ones."""
 
 
-def check(ctx: Context) -> Status:
+def check(ctx: Context) -> StatusCheck:
     now = ctx.clock.now()
-    pulse = read(ctx, lambda tx: tx.get(Pulse, PULSE_ID))
-    brakes, workers, overdue = read_brakes(ctx), live_workers(ctx), oldest_overdue(ctx)
+    heartbeat = read(ctx, lambda tx: tx.get(SweepHeartbeat, SWEEP_HEARTBEAT_ID))
+    pauses, workers, overdue = read_pauses(ctx), live_workers(ctx), oldest_overdue(ctx)
     counts = {
         lane.value: len(ctx.store.page(Index.LANE, [Range(lane)], limit=COUNTED_UP_TO))
         for lane in _COUNTED
     }
     problems = [
-        *_check_sweeper(pulse, overdue, now),
+        *_check_sweeper(heartbeat, overdue, now),
         *_check_consumers(ctx, now),
-        *_check_queues(ctx, brakes, workers),
+        *_check_queues(ctx, pauses, workers),
         *_check_schedules(ctx, now),
     ]
     if unreadable := counts.pop(Lane.UNREADABLE):
         message = f"{unreadable} damaged rows were set aside; the sweeper's log names them."
         problems.append(Finding(Code.ROWS_UNREADABLE, None, message))
-    return Status(now, problems, pulse, overdue, counts, brakes, workers)
+    return StatusCheck(now, problems, heartbeat, overdue, counts, pauses, workers)
 
 
-def read_brakes(ctx: Context) -> dict[str, Brake]:
-    found = read(ctx, lambda tx: tx.get_all(Brake, ctx.queues))
-    return {name: brake or Brake(id=name) for name, brake in zip(ctx.queues, found, strict=True)}
+def read_pauses(ctx: Context) -> dict[str, QueuePause]:
+    found = read(ctx, lambda tx: tx.get_all(QueuePause, ctx.queues))
+    return {
+        name: pause or QueuePause(id=name) for name, pause in zip(ctx.queues, found, strict=True)
+    }
 
 
 def live_workers(ctx: Context) -> list[Worker]:
@@ -103,13 +105,17 @@ def oldest_overdue(ctx: Context) -> Duration:
     return sum(now - entry.at for entry in ctx.store.page(Index.LANE, ranges, limit=1))
 
 
-def _check_sweeper(pulse: Pulse | None, overdue: Duration, now: Instant) -> Iterator[Finding]:
+def _check_sweeper(
+    heartbeat: SweepHeartbeat | None, overdue: Duration, now: Instant
+) -> Iterator[Finding]:
     consequence = "Until it runs, later jobs are not dispatched and lost ones are not rescued."
-    if pulse is None:
+    if heartbeat is None:
         message = f"The sweeper has not run yet; a new deployment takes a minute. {consequence}"
         yield Finding(Code.SWEEPER_SILENT, None, message)
-    elif now - pulse.swept_at > _SILENT_AFTER:
-        message = f"The sweeper has been silent for {_about(now - pulse.swept_at)}. {consequence}"
+    elif now - heartbeat.swept_at > _SILENT_AFTER:
+        message = (
+            f"The sweeper has been silent for {_about(now - heartbeat.swept_at)}. {consequence}"
+        )
         yield Finding(Code.SWEEPER_SILENT, None, message)
     elif overdue > _SILENT_AFTER:
         message = f"The sweeper is behind: a row has been due for {_about(overdue)}."
@@ -133,12 +139,12 @@ def _check_consumers(ctx: Context, now: Instant) -> Iterator[Finding]:
 
 
 def _check_queues(
-    ctx: Context, brakes: dict[str, Brake], workers: Sequence[Worker]
+    ctx: Context, pauses: dict[str, QueuePause], workers: Sequence[Worker]
 ) -> Iterator[Finding]:
-    for name, brake in brakes.items():
-        if brake.paused_at is not None:
-            since = format_time(brake.paused_at - brake.paused_at % SECOND)
-            message = f"Queue {name} has been paused since {since}. {brake.note or ''}"
+    for name, pause in pauses.items():
+        if pause.paused_at is not None:
+            since = format_time(pause.paused_at - pause.paused_at % SECOND)
+            message = f"Queue {name} has been paused since {since}. {pause.note or ''}"
             yield Finding(Code.QUEUE_PAUSED, name, message.strip())
     for name in queues_without_worker(ctx, workers):
         yield Finding(Code.NO_WORKER, name, f"Queue {name} has no live worker.")
@@ -152,12 +158,14 @@ def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
                 f"Schedule {schedule.id} is overdue by {_about(now - (schedule.cursor or 0))}."
             )
             yield Finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
-    for schedule in list_records(ctx, Schedule, Index.GROUP, [Range(UNWELL)], _SAMPLE).items:
-        for code, complaint in _complaints(schedule):
-            yield Finding(code, schedule.id, f"Schedule {schedule.id} {complaint}")
+    for schedule in list_records(
+        ctx, Schedule, Index.GROUP, [Range(UNHEALTHY_SCHEDULES)], _SAMPLE
+    ).items:
+        for code, failure_text in _schedule_problems(schedule):
+            yield Finding(code, schedule.id, f"Schedule {schedule.id} {failure_text}")
 
 
-def _complaints(schedule: Schedule) -> Iterator[tuple[Code, str]]:
+def _schedule_problems(schedule: Schedule) -> Iterator[tuple[Code, str]]:
     if schedule.state is ScheduleState.BROKEN:
         yield Code.SCHEDULE_BROKEN, f"is broken: {schedule.detail}"
     if schedule.is_failing:

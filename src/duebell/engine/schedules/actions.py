@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from duebell.base.errors import Conflict, Invalid
 from duebell.engine.context import Context
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.jobs.submit import Submitted, new_id
-from duebell.engine.payloads import Stash
+from duebell.engine.payloads import PayloadWriter
 from duebell.engine.schedules import overlap
-from duebell.engine.schedules.fire import account, account_fully
-from duebell.engine.schedules.save import file_schedule, timetable_of
+from duebell.engine.schedules.fire import close_due_times, process_due_times
+from duebell.engine.schedules.save import save_schedule, timetable_of
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import schedule_transitions
@@ -25,7 +25,7 @@ def set_paused(ctx: Context, id: str, paused: bool, note: str | None = None) -> 
     def change(tx: Tx) -> Schedule:
         before = tx.require(Schedule, id)
         after = pause(tx, before, note) if paused else resume(tx, before)
-        return before if after == before else file_schedule(tx, after)
+        return before if after == before else save_schedule(tx, after)
 
     return apply_one(ctx, change)
 
@@ -34,7 +34,7 @@ def pause(tx: Tx, schedule: Schedule, note: str | None = None) -> Schedule:
     if schedule.paused_by is PausedBy.OPERATOR and note is None:
         return schedule
     return schedule_transitions.pause(
-        account_fully(tx, schedule), PausedBy.OPERATOR, note or "Paused."
+        close_due_times(tx, schedule), PausedBy.OPERATOR, note or "Paused."
     )
 
 
@@ -45,15 +45,15 @@ def resume(tx: Tx, schedule: Schedule) -> Schedule:
         timetable_of(schedule)
     except Invalid as error:
         raise Conflict(f"{error.detail}; edit the schedule before you resume it") from None
-    return schedule_transitions.resume(account(tx, schedule))
+    return schedule_transitions.resume(process_due_times(tx, schedule))
 
 
 def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
     """An extra run, now. It ignores the overlap policy, but counts as active for later times."""
     nonce = ctx.nonce()
     job_id = request.id or new_id(ctx.clock.now(), nonce)
-    stash = Stash(ctx, ctx.clock.now())
-    payload, blob = stash.place(request.payload)
+    writer = PayloadWriter(ctx, ctx.clock.now())
+    payload, blob = writer.place(request.payload)
 
     def change(tx: Tx) -> Submitted:
         schedule = tx.require(Schedule, id)
@@ -67,11 +67,11 @@ def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
         run = overlap.draft_run(tx, schedule, job_id, time, tx.now)
         if "payload" in request.model_fields_set:
             run = replace(run, spec=replace(run.spec, payload=payload, blob=blob), blobs_until=0)
-        run = file_job(tx, replace(run, nonce=nonce, note=request.note))
+        run = save_job(tx, replace(run, nonce=nonce, note=request.note))
         if schedule.definition.overlap != "allow":
             schedule = replace(schedule, active=(*schedule.active, run.id)[-_ACTIVE_RUNS_TRACKED:])
-        file_schedule(tx, schedule)
+        save_schedule(tx, schedule)
         return Submitted(run, created=True)
 
-    stash.write_for(change)
+    writer.write_for(change)
     return apply_one(ctx, change)

@@ -11,7 +11,7 @@ from duebell.base.errors import Conflict, Invalid
 from duebell.base.time import Instant, format_time
 from duebell.engine.context import Context
 from duebell.engine.schedules import overlap
-from duebell.engine.schedules.save import file_schedule, load_timetable
+from duebell.engine.schedules.save import load_timetable, save_schedule
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
@@ -64,7 +64,7 @@ def _past_times(ctx: Context, schedule: Schedule, request: BackfillRequest) -> l
 
 
 def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
-    schedule = overlap.advance_line(tx, tx.require(Schedule, id))
+    schedule = overlap.release_next_run(tx, tx.require(Schedule, id))
     _check_room(schedule, len(times))
     ids = [schedule.run_id(time) for time in times]
     for time, run_id, existing in zip(times, ids, tx.get_all(Job, ids), strict=True):
@@ -73,12 +73,12 @@ def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
             run = overlap.draft_run(tx, schedule, run_id, time, tx.now)
             run = replace(run, start_by=None, origin=Origin(id, schedule.timezone, backfill=True))
             schedule = overlap.add_run(tx, schedule, run)
-    file_schedule(tx, schedule)
+    save_schedule(tx, schedule)
 
 
 def _check_room(schedule: Schedule, more: int) -> None:
-    if len(schedule.line) + more > bounds.RUNS_IN_LINE:
+    if len(schedule.waiting_runs) + more > bounds.WAITING_RUNS:
         raise Conflict(
-            f"id: {len(schedule.line)} runs of this schedule are waiting, and "
-            f"{bounds.RUNS_IN_LINE} is the most; let them finish first"
+            f"id: {len(schedule.waiting_runs)} runs of this schedule are waiting, and "
+            f"{bounds.WAITING_RUNS} is the most; let them finish first"
         )

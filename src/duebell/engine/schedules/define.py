@@ -11,12 +11,12 @@ from duebell.base.errors import Conflict
 from duebell.base.time import SECOND, Instant
 from duebell.engine.context import Context
 from duebell.engine.jobs.build_spec import build_spec
-from duebell.engine.jobs.save import file_job
-from duebell.engine.payloads import Stash
+from duebell.engine.jobs.save import save_job
+from duebell.engine.payloads import PayloadWriter
 from duebell.engine.schedules import actions
-from duebell.engine.schedules.fire import account_fully
+from duebell.engine.schedules.fire import close_due_times
 from duebell.engine.schedules.run_finished import cancel_orphan
-from duebell.engine.schedules.save import file_schedule, load_timetable
+from duebell.engine.schedules.save import load_timetable, save_schedule
 from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import Change
 from duebell.engine.transactions.transaction import Tx
@@ -39,8 +39,8 @@ class Draft:
         self.id = id
         self.request = request
         self.owner = owner
-        self.stash = Stash(ctx, ctx.clock.now())
-        self.spec = build_spec(ctx, request.job, self.stash, "job.") if request.job else None
+        self.writer = PayloadWriter(ctx, ctx.clock.now())
+        self.spec = build_spec(ctx, request.job, self.writer, "job.") if request.job else None
 
     def put(self, tx: Tx) -> Defined:
         before = tx.get(Schedule, self.id)
@@ -63,7 +63,7 @@ class Draft:
         schedule = self._apply_pause(tx, before, schedule)
         if before is not None and schedule == before:
             return Defined(before, before)
-        return Defined(before, file_schedule(tx, schedule))
+        return Defined(before, save_schedule(tx, schedule))
 
     def _apply_pause(self, tx: Tx, before: Schedule | None, schedule: Schedule) -> Schedule:
         if self.owner is None:
@@ -89,7 +89,7 @@ def prepare(ctx: Context, id: str, request: SchedulePatch) -> Change[Defined]:
     """For the API: a whole schedule is put, and anything less is a patch."""
     draft = Draft(ctx, id, request, owner=None)
     change = draft.put if isinstance(request, ScheduleRequest) else draft.patch
-    draft.stash.write_for(change)
+    draft.writer.write_for(change)
     return change
 
 
@@ -102,7 +102,7 @@ def delete(ctx: Context, id: str, owner: str | None = None) -> Schedule:
 
     schedule = apply_one(ctx, change)
     # Any that this misses find out for themselves when they wake.
-    apply(ctx, [partial(_cancel_waiting, schedule.run_id(time)) for time in schedule.line])
+    apply(ctx, [partial(_cancel_waiting, schedule.run_id(time)) for time in schedule.waiting_runs])
     return schedule
 
 
@@ -141,7 +141,7 @@ def _edit(tx: Tx, schedule: Schedule, definition: Definition, spec: JobSpec | No
     old = schedule.definition
     if definition == old:
         return schedule
-    schedule = account_fully(tx, schedule)
+    schedule = close_due_times(tx, schedule)
     if spec is not None and definition.job != old.job:
         # Zero has filing check the expiry of the new blobs.
         schedule = replace(schedule, spec=spec, blobs_until=0)
@@ -173,4 +173,4 @@ def _retime(schedule: Schedule, definition: Definition, now: Instant, restart: b
 def _cancel_waiting(id: str, tx: Tx) -> None:
     run = tx.get(Job, id)
     if run is not None and run.hold is Hold.EARLIER_RUN:
-        file_job(tx, cancel_orphan(tx, run))
+        save_job(tx, cancel_orphan(tx, run))

@@ -10,7 +10,7 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.base.time import Instant
 from duebell.engine.schedules import overlap
-from duebell.engine.schedules.save import file_schedule, timetable_of
+from duebell.engine.schedules.save import save_schedule, timetable_of
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import schedule_transitions
 from duebell.model.job import Job
@@ -29,10 +29,10 @@ def fire(message: Message, tx: Tx) -> Schedule | None:
         return None
     if schedule.state is not ScheduleState.ACTIVE:
         return None
-    return file_schedule(tx, account(tx, schedule))
+    return save_schedule(tx, process_due_times(tx, schedule))
 
 
-def account(tx: Tx, schedule: Schedule) -> Schedule:
+def process_due_times(tx: Tx, schedule: Schedule) -> Schedule:
     """Deal with the times that are due. A long catch-up leaves the cursor in the past."""
     if schedule.cursor is None or schedule.cursor > tx.now:
         return schedule
@@ -42,7 +42,7 @@ def account(tx: Tx, schedule: Schedule) -> Schedule:
     except Invalid as error:
         return schedule if paused else schedule_transitions.mark_broken(schedule, error.detail)
     if paused:
-        return pass_over(schedule, times, tx.now, GapReason.PAUSED)
+        return record_gap(schedule, times, tx.now, GapReason.PAUSED)
     if schedule.cursor > schedule.catch_up_to:
         schedule = schedule_transitions.await_success(schedule, schedule.cursor)
         schedule = _apply_misfire(schedule, times, tx.now)
@@ -50,15 +50,15 @@ def account(tx: Tx, schedule: Schedule) -> Schedule:
     return _create_runs(tx, schedule, times)
 
 
-def account_fully(tx: Tx, schedule: Schedule) -> Schedule:
+def close_due_times(tx: Tx, schedule: Schedule) -> Schedule:
     """Before the terms change: what one write cannot catch up on is missed."""
-    schedule = account(tx, schedule)
+    schedule = process_due_times(tx, schedule)
     if schedule.state is not ScheduleState.ACTIVE or (schedule.cursor or tx.now + 1) > tx.now:
         return schedule
-    return pass_over(schedule, timetable_of(schedule), tx.now, GapReason.MISSED)
+    return record_gap(schedule, timetable_of(schedule), tx.now, GapReason.MISSED)
 
 
-def pass_over(schedule: Schedule, times: Timetable, until: Instant, reason: GapReason) -> Schedule:
+def record_gap(schedule: Schedule, times: Timetable, until: Instant, reason: GapReason) -> Schedule:
     """Record the times up to `until` as one gap, however many they are."""
     first = schedule.cursor
     if first is None or first > until:
@@ -76,13 +76,13 @@ def _apply_misfire(schedule: Schedule, times: Timetable, now: Instant) -> Schedu
     on_time_from = now - definition.misfire_grace
     late = first < on_time_from
     if late and definition.misfire == "skip":
-        schedule = pass_over(schedule, times, on_time_from - 1, GapReason.MISSED)
+        schedule = record_gap(schedule, times, on_time_from - 1, GapReason.MISSED)
     if (second := times.next_after(first)) is None or second > now:
         return schedule
     most = 1 if late and definition.misfire == "latest" else bounds.CATCH_UP
-    most = max(min(most, bounds.RUNS_IN_LINE - len(schedule.line)), 1)
+    most = max(min(most, bounds.WAITING_RUNS - len(schedule.waiting_runs)), 1)
     oldest_kept = times.latest(first - 1, now, most)[0]
-    return pass_over(schedule, times, oldest_kept - 1, GapReason.MISSED)
+    return record_gap(schedule, times, oldest_kept - 1, GapReason.MISSED)
 
 
 def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
@@ -91,19 +91,19 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     if first is None or first > tx.now:
         return schedule
     tx.prefetch(map(Job.key_of, (schedule.run_id(first), *schedule.active)))
-    schedule = overlap.advance_line(tx, schedule)
+    schedule = overlap.release_next_run(tx, schedule)
     if policy == "allow" or not overlap.is_busy(schedule):
         return replace(schedule, catch_up_to=tx.now)
     if any(run and run.origin and run.origin.backfill for run in tx.get_all(Job, schedule.active)):
         # Making up for the past must neither cost today its run, nor be cancelled by it.
         policy = "buffer"
     if policy == "skip" or (policy == "buffer" and schedule.buffered is not None):
-        return pass_over(schedule, times, tx.now, GapReason.OVERLAP)
+        return record_gap(schedule, times, tx.now, GapReason.OVERLAP)
     if policy == "replace":
         schedule = overlap.cancel_for_replacement(tx, schedule)
     # Only one run may wait, and the latest is of most use.
     [last] = times.latest(first - 1, tx.now, 1) or [first]
-    schedule = pass_over(schedule, times, last - 1, GapReason.OVERLAP)
+    schedule = record_gap(schedule, times, last - 1, GapReason.OVERLAP)
     return replace(
         schedule, catch_up_to=tx.now, buffered=last if overlap.is_busy(schedule) else None
     )

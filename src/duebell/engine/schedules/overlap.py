@@ -8,7 +8,7 @@ from duebell.base.time import Duration, Instant
 from duebell.engine.chains.create import has_work_left
 from duebell.engine.chains.propagate import cancel_chain
 from duebell.engine.groups.cancel_check import group_epoch
-from duebell.engine.jobs.save import file_job
+from duebell.engine.jobs.save import save_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.job import Hold, Job, Origin, Reason
@@ -34,12 +34,12 @@ def jitter_for(schedule: Schedule, time: Instant) -> Duration:
 def add_run(tx: Tx, schedule: Schedule, run: Job) -> Schedule:
     """Let the run go if it may, or else put it in line."""
     if schedule.definition.overlap == "allow":
-        file_job(tx, run)
+        save_job(tx, run)
         return schedule
     if not is_busy(schedule):
-        return replace(schedule, active=(file_job(tx, run).id,))
-    file_job(tx, job_transitions.hold(run, Hold.EARLIER_RUN, tx.now))
-    return replace(schedule, line=(*schedule.line, run.scheduled_for))
+        return replace(schedule, active=(save_job(tx, run).id,))
+    save_job(tx, job_transitions.hold(run, Hold.EARLIER_RUN, tx.now))
+    return replace(schedule, waiting_runs=(*schedule.waiting_runs, run.scheduled_for))
 
 
 def runs_per_write(schedule: Schedule) -> int:
@@ -50,21 +50,21 @@ def runs_per_write(schedule: Schedule) -> int:
 
 def is_busy(schedule: Schedule) -> bool:
     """True only after `advance_line`."""
-    return bool(schedule.active or schedule.line)
+    return bool(schedule.active or schedule.waiting_runs)
 
 
-def advance_line(tx: Tx, schedule: Schedule) -> Schedule:
+def release_next_run(tx: Tx, schedule: Schedule) -> Schedule:
     """Forget the runs that have ended, and let the next one go if none is left."""
     runs = tx.get_all(Job, schedule.active)
     active = tuple(run.id for run in runs if run and has_work_left(tx, run))
-    line = schedule.line
-    while line and not active:
-        tx.prefetch(Job.key_of(schedule.run_id(time)) for time in line[:_RUNS_PER_WRITE])
-        run, line = tx.get(Job, schedule.run_id(line[0])), line[1:]
+    waiting_runs = schedule.waiting_runs
+    while waiting_runs and not active:
+        tx.prefetch(Job.key_of(schedule.run_id(time)) for time in waiting_runs[:_RUNS_PER_WRITE])
+        run, waiting_runs = tx.get(Job, schedule.run_id(waiting_runs[0])), waiting_runs[1:]
         if run and run.hold is Hold.EARLIER_RUN:
-            active = (file_job(tx, job_transitions.release(run, tx.now)).id,)
-    buffered = schedule.buffered if schedule.buffered in line else None
-    return replace(schedule, active=active, line=line, buffered=buffered)
+            active = (save_job(tx, job_transitions.release(run, tx.now)).id,)
+    buffered = schedule.buffered if schedule.buffered in waiting_runs else None
+    return replace(schedule, active=active, waiting_runs=waiting_runs, buffered=buffered)
 
 
 def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
@@ -74,5 +74,5 @@ def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
         ids.append(schedule.run_id(schedule.buffered))
     for run in filter(None, tx.get_all(Job, ids)):
         cancel_chain(tx, run, Reason.REPLACED, "Replaced by the schedule's next run.")
-    line = tuple(time for time in schedule.line if time != schedule.buffered)
-    return advance_line(tx, replace(schedule, line=line))
+    waiting_runs = tuple(time for time in schedule.waiting_runs if time != schedule.buffered)
+    return release_next_run(tx, replace(schedule, waiting_runs=waiting_runs))

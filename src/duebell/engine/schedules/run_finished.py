@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from duebell.engine.schedules import overlap
-from duebell.engine.schedules.save import file_schedule
+from duebell.engine.schedules.save import save_schedule
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions, schedule_transitions
 from duebell.model.job import Job, Reason
@@ -22,18 +22,20 @@ def report_end(tx: Tx, job: Job) -> None:
         detail = f"Paused after {schedule.consecutive_failures} failures in a row."
         schedule = schedule_transitions.pause(schedule, PausedBy.FAILURES, detail)
     if job.id == schedule.run_id(job.scheduled_for):
-        schedule = replace(schedule, line=tuple(t for t in schedule.line if t != job.scheduled_for))
+        schedule = replace(
+            schedule, waiting_runs=tuple(t for t in schedule.waiting_runs if t != job.scheduled_for)
+        )
     # Always written: a firing that read this run as unfinished must conflict, and read again.
-    file_schedule(tx, overlap.advance_line(tx, schedule))
+    save_schedule(tx, overlap.release_next_run(tx, schedule))
 
 
-def recheck_turn(tx: Tx, job: Job) -> Job:
+def recheck_waiting_run(tx: Tx, job: Job) -> Job:
     """A run that has been in line for long: its schedule may be gone."""
     schedule = tx.get(Schedule, job.origin.schedule_id) if job.origin else None
-    if schedule is None or job.scheduled_for not in schedule.line:
+    if schedule is None or job.scheduled_for not in schedule.waiting_runs:
         return cancel_orphan(tx, job)
-    if (advanced := overlap.advance_line(tx, schedule)) != schedule:
-        file_schedule(tx, advanced)
+    if (advanced := overlap.release_next_run(tx, schedule)) != schedule:
+        save_schedule(tx, advanced)
     return tx.require(Job, job.id)
 
 

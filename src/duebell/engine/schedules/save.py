@@ -34,7 +34,7 @@ def timetable_of(schedule: Schedule) -> Timetable:
     return load_timetable(schedule.definition.timing, schedule.anchor)
 
 
-def file_schedule(tx: Tx, schedule: Schedule) -> Schedule:
+def save_schedule(tx: Tx, schedule: Schedule) -> Schedule:
     schedule = schedule_transitions.raise_alert(schedule, tx.now)
     blobs = list(schedule.spec.blobs())
     if schedule.state is ScheduleState.BROKEN:
@@ -57,11 +57,11 @@ def wake_schedule(id: str, tx: Tx) -> Schedule | None:
     schedule = tx.get(Schedule, id)
     if schedule is None or schedule.wake_at is None or schedule.wake_at > tx.now:
         return None
-    if schedule.state is ScheduleState.BROKEN and _is_mended(schedule):
+    if schedule.state is ScheduleState.BROKEN and _is_fixed(schedule):
         schedule = schedule_transitions.move_cursor(schedule, schedule.cursor)
     elif schedule.dispatches:
         schedule = _dispatch(schedule, tx.now)
-    return file_schedule(tx, schedule)
+    return save_schedule(tx, schedule)
 
 
 def _dispatch(schedule: Schedule, now: Instant) -> Schedule:
@@ -69,7 +69,7 @@ def _dispatch(schedule: Schedule, now: Instant) -> Schedule:
     return replace(schedule, dispatches=schedule.dispatches + 1, wake_at=wake_at)
 
 
-def _is_mended(schedule: Schedule) -> bool:
+def _is_fixed(schedule: Schedule) -> bool:
     try:
         timetable_of(schedule)
     except Invalid:

@@ -13,7 +13,7 @@ from duebell.engine.schedules.diff import changed_fields, record_definitions
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
 from duebell.engine.transactions.apply import apply
-from duebell.engine.transactions.commit import read, rehearse, unwrap
+from duebell.engine.transactions.commit import read, try_without_writing, unwrap
 from duebell.model.schedule import Schedule, owned_by
 from duebell.model.schedule_requests import SyncRequest
 from duebell.model.views import View
@@ -22,7 +22,7 @@ from duebell.model.views import View
 def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
     """Nothing is written unless every declaration is sound. Answers as SyncResult."""
     drafts = _draft(ctx, request)
-    planned = rehearse(ctx, [draft.put for draft in drafts])
+    planned = try_without_writing(ctx, [draft.put for draft in drafts])
     items = []
     for position, result in enumerate(planned):
         with _naming(position):
@@ -33,7 +33,7 @@ def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
             d for d, item in zip(drafts, items, strict=True) if item["action"] != "unchanged"
         ]
         for draft in changed:
-            draft.stash.write_for(draft.put)
+            draft.writer.write_for(draft.put)
         results = apply(ctx, [draft.put for draft in changed])
         record_definitions(ctx, actor, results)
         for result in results:
@@ -67,7 +67,7 @@ def _naming(position: int) -> Iterator[None]:
 def _leftovers(ctx: Context, request: SyncRequest) -> list[Schedule]:
     declared = {schedule.id for schedule in request.schedules}
     owned = ctx.store.page(
-        Index.LINE, [Range(owned_by(request.owner))], limit=4 * bounds.BATCH_SIZE
+        Index.WAIT_LIST, [Range(owned_by(request.owner))], limit=4 * bounds.BATCH_SIZE
     )
     ids = [id for id in map(id_of, owned) if id not in declared]
     found = read(ctx, lambda tx: tx.get_all(Schedule, ids))

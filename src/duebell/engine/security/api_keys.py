@@ -18,7 +18,7 @@ from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.record import Lane
 from duebell.model.requests import PageQuery
-from duebell.model.security.api_key import ApiKey, Role
+from duebell.model.security.api_key import Role, StoredKey
 
 _ID_LENGTH = 16
 _DIRECTLY = Actor("direct access to the store")
@@ -36,10 +36,10 @@ def register(
     role: Role,
     lifetime: Duration | None = None,
     actor: Actor = _DIRECTLY,
-) -> ApiKey:
+) -> StoredKey:
     digest, now = _digest(secret), ctx.clock.now()
     expires_at = None if lifetime is None else now + lifetime
-    key = ApiKey(
+    key = StoredKey(
         id=digest[:_ID_LENGTH],
         kept_until=expires_at and expires_at + ctx.retention,
         digest=digest,
@@ -53,9 +53,9 @@ def register(
     return key
 
 
-def revoke(ctx: Context, id: str, actor: Actor = _DIRECTLY) -> ApiKey:
-    def change(tx: Tx) -> ApiKey:
-        key = tx.require(ApiKey, id)
+def revoke(ctx: Context, id: str, actor: Actor = _DIRECTLY) -> StoredKey:
+    def change(tx: Tx) -> StoredKey:
+        key = tx.require(StoredKey, id)
         if key.revoked_at is not None:
             return key
         return tx.save(replace(key, revoked_at=tx.now, kept_until=tx.now + ctx.retention))
@@ -65,14 +65,14 @@ def revoke(ctx: Context, id: str, actor: Actor = _DIRECTLY) -> ApiKey:
     return key
 
 
-def list_keys(ctx: Context, query: PageQuery) -> Page[ApiKey]:
-    return list_records(ctx, ApiKey, Index.LANE, [Range(Lane.KEYS)], query, descending=True)
+def list_keys(ctx: Context, query: PageQuery) -> Page[StoredKey]:
+    return list_records(ctx, StoredKey, Index.LANE, [Range(Lane.KEYS)], query, descending=True)
 
 
-def authenticate(ctx: Context, secret: str) -> ApiKey:
+def authenticate(ctx: Context, secret: str) -> StoredKey:
     """Reads the row each time, so that a revocation takes effect at once."""
     digest = _digest(secret)
-    key = read(ctx, lambda tx: tx.get(ApiKey, digest[:_ID_LENGTH]))
+    key = read(ctx, lambda tx: tx.get(StoredKey, digest[:_ID_LENGTH]))
     if key is None or not hmac.compare_digest(key.digest, digest):
         raise Unauthorized("Authorization: this key is not known here")
     if (state := key.state(ctx.clock.now())) != "active":

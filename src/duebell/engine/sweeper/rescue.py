@@ -8,24 +8,24 @@ from duebell.backends.store import Entry, Index, Range
 from duebell.engine.chains.propagate import review
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of
-from duebell.engine.jobs.save import file_job
-from duebell.engine.limits.slots import join_line
+from duebell.engine.jobs.save import save_job
+from duebell.engine.limits.slots import join_wait_list
 from duebell.engine.queues.pause import is_paused
-from duebell.engine.schedules.run_finished import recheck_turn
+from duebell.engine.schedules.run_finished import recheck_waiting_run
 from duebell.engine.timeouts import RESCUE_AFTER
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.group import Group
 from duebell.model.job import Hold, Job, State
-from duebell.model.limit import Limit
-from duebell.model.queue_pause import Brake
+from duebell.model.limit import LimitState
+from duebell.model.queue_pause import QueuePause
 from duebell.model.record import Lane, Message, Record
 from duebell.model.schedule import Schedule
 
 _PAGE = 1000
 _PUBLISHED: dict[str, type[Record]] = {
-    kind.kind: kind for kind in (Job, Schedule, Limit, Group, Brake)
+    kind.kind: kind for kind in (Job, Schedule, LimitState, Group, QueuePause)
 }
 
 
@@ -35,10 +35,10 @@ def wake_job(id: str, tx: Tx) -> Job | None:
     if job is None:
         return None
     if job.state is State.SCHEDULED:
-        return file_job(tx, job) if job.run_at <= tx.now + tx.ctx.lookahead else None
+        return save_job(tx, job) if job.run_at <= tx.now + tx.ctx.lookahead else None
     if job.wake_at is None or job.wake_at > tx.now:
         return None
-    return file_job(tx, _rescue(job, tx))
+    return save_job(tx, _rescue(job, tx))
 
 
 def _rescue(job: Job, tx: Tx) -> Job:
@@ -56,13 +56,13 @@ def _rescue(job: Job, tx: Tx) -> Job:
 
 def _recheck(job: Job, tx: Tx) -> Job:
     if job.hold is Hold.EARLIER_RUN:
-        job = recheck_turn(tx, job)
+        job = recheck_waiting_run(tx, job)
     elif job.hold is Hold.PREREQUISITES:
         job = review(tx, job)
     elif job.hold is Hold.QUEUE_PAUSED:
         job = job if is_paused(tx, job.spec.queue) else job_transitions.release(job, tx.now)
     elif job.spec.limit:
-        join_line(tx, job, job.spec.limit)
+        join_wait_list(tx, job, job.spec.limit)
     return job_transitions.hold(job, job.hold, tx.now) if job.hold else job
 
 
@@ -83,6 +83,6 @@ def recover(ctx: Context) -> None:
 def _recover_row(entry: Entry, tx: Tx) -> Message | None:
     record = tx.get(_PUBLISHED[entry.key.partition("#")[0]], id_of(entry))
     if isinstance(record, Job) and record.lease is not None:
-        file_job(tx, job_transitions.lose_lease(record, record.lease, tx.now))
+        save_job(tx, job_transitions.lose_lease(record, record.lease, tx.now))
         return None
     return None if record is None else record.message()

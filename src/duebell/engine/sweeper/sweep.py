@@ -14,15 +14,15 @@ from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.groups import cancel
 from duebell.engine.limits.release_waiting import wake_limit
 from duebell.engine.monitoring.stats import roll_up
-from duebell.engine.queues.pause import wake_brake
+from duebell.engine.queues.pause import wake_pause
 from duebell.engine.schedules.save import wake_schedule
 from duebell.engine.sweeper.rescue import wake_job
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job
-from duebell.model.limit import Limit
-from duebell.model.queue_pause import Brake
+from duebell.model.limit import LimitState
+from duebell.model.queue_pause import QueuePause
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
 from duebell.model.schedule import Schedule
 
@@ -43,8 +43,8 @@ _PARTS: dict[str, list[Lane]] = {
 }
 _WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
     Job.kind: wake_job,
-    Brake.kind: wake_brake,
-    Limit.kind: wake_limit,
+    QueuePause.kind: wake_pause,
+    LimitState.kind: wake_limit,
     Schedule.kind: wake_schedule,
     Group.kind: cancel.wake_group,
 }

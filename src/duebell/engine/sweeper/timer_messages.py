@@ -4,22 +4,26 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
-from duebell.base.errors import is_passing
+from duebell.base.errors import is_transient
 from duebell.engine.context import Context
-from duebell.engine.limits.release_waiting import admit
-from duebell.engine.queues.pause import release_line
+from duebell.engine.limits.release_waiting import release_waiting
+from duebell.engine.queues.pause import release_paused_jobs
 from duebell.engine.schedules.fire import fire
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.apply import apply
-from duebell.model.limit import Limit
-from duebell.model.queue_pause import Brake
+from duebell.model.limit import LimitState
+from duebell.model.queue_pause import QueuePause
 from duebell.model.record import Message
 from duebell.model.schedule import Schedule
 
 log = logging.getLogger("duebell")
 
 # These read an index first, so they go one by one, the most urgent kind first.
-_STEPS = {Limit.kind: admit, Brake.kind: release_line, sweep.SHARD: sweep.continue_shard}
+_STEPS = {
+    LimitState.kind: release_waiting,
+    QueuePause.kind: release_paused_jobs,
+    sweep.SHARD: sweep.continue_shard,
+}
 
 
 def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:
@@ -36,4 +40,4 @@ def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:
     for message, failure in failures.items():
         log.warning("The %s %s was not dealt with: %r", message.kind, message.id, failure)
     # Anything else would fail again, and its row's wake time brings it back in any case.
-    return [message for message, failure in failures.items() if is_passing(failure)]
+    return [message for message, failure in failures.items() if is_transient(failure)]

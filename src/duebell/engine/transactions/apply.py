@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from duebell.engine.context import Context
-from duebell.engine.transactions.after_commit import settle
+from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.engine.transactions.commit import Change, commit, unwrap
 from duebell.engine.transactions.transaction import Snapshot
 
@@ -16,7 +16,7 @@ def apply(
 ) -> list[T | Exception]:
     """Commit the changes, then settle whatever they leave owing."""
     done = commit(ctx, changes, seen)
-    settle(ctx, done.saved)
+    run_after_commit(ctx, done.saved)
     return done.results
 
 

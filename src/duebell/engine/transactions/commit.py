@@ -16,7 +16,7 @@ from duebell.backends.store import Check, Delete, Put, Result, Write
 from duebell.base.errors import Contended, Unavailable
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
-from duebell.engine.transactions.transaction import Edit, Snapshot, Tx, Unread
+from duebell.engine.transactions.transaction import Edit, NotLoaded, Snapshot, Tx
 from duebell.model.record import Message, Record
 
 T = TypeVar("T")
@@ -49,10 +49,10 @@ def commit(
     `seen` saves reads; it may be stale, so give it only for rows that will be written.
     `read_first` lets changes that need a read share one write with those that do not.
     """
-    return _Ledger(ctx, changes, seen or {}).run(set(read_first))
+    return _CommitLoop(ctx, changes, seen or {}).run(set(read_first))
 
 
-def rehearse(ctx: Context, changes: Sequence[Change[T]]) -> list[T | Exception]:
+def try_without_writing(ctx: Context, changes: Sequence[Change[T]]) -> list[T | Exception]:
     """What the changes would return or raise. Nothing is written."""
 
     def without_edits(change: Change[T], tx: Tx) -> T:
@@ -63,7 +63,7 @@ def rehearse(ctx: Context, changes: Sequence[Change[T]]) -> list[T | Exception]:
     return commit(ctx, [partial(without_edits, change) for change in changes]).results
 
 
-def known(records: Iterable[Record]) -> Snapshot:
+def snapshot_of(records: Iterable[Record]) -> Snapshot:
     return {record.key_of(record.id): record for record in records}
 
 
@@ -92,7 +92,7 @@ class _Bundle(Struct, eq=False):
     edits: dict[str, Edit] = field(default_factory=dict)
 
 
-class _Ledger(Generic[T]):
+class _CommitLoop(Generic[T]):
     def __init__(self, ctx: Context, changes: Sequence[Change[T]], snapshot: Snapshot) -> None:
         self._ctx = ctx
         self._snapshot = snapshot
@@ -120,7 +120,7 @@ class _Ledger(Generic[T]):
             tx = Tx(self._ctx, now, self._snapshot, planned)
             try:
                 pending.result = pending.change(tx)
-            except Unread as need:
+            except NotLoaded as need:
                 unread[pending] = need.keys
                 continue
             except Exception as error:

@@ -22,7 +22,7 @@ Snapshot = dict[str, Row | Record | None]
 """What was last seen under each key. A row is decoded when a decision first asks for it."""
 
 
-class Unread(Exception):
+class NotLoaded(Exception):
     """The decision needs these rows. The ledger reads them and asks again."""
 
     def __init__(self, keys: list[str]) -> None:
@@ -56,7 +56,7 @@ class Tx:
         if edit and not edit.guard:
             return cast("R | None", edit.record)
         if key not in self._snapshot:
-            raise Unread([key])
+            raise NotLoaded([key])
         seen = self._snapshot[key]
         if seen is None or self._has_expired(seen):
             return None
@@ -72,7 +72,7 @@ class Tx:
     def prefetch(self, keys: Iterable[str]) -> None:
         """Have these read in one go."""
         if unread := [k for k in keys if k not in self._snapshot and k not in self._planned]:
-            raise Unread(unread)
+            raise NotLoaded(unread)
 
     def find(self, kind: type[R], id: str) -> R | None:
         """For an id from a URL, which may be longer than any key that the store would accept."""
@@ -108,7 +108,7 @@ class Tx:
 
     def _edit(self, key: str, edit: Edit) -> None:
         if key not in self._snapshot and key not in self._planned:
-            raise Unread([key])
+            raise NotLoaded([key])
         seen = self._snapshot.get(key)
         # A change that never read the row must not overwrite a later release's either.
         if isinstance(seen, Row) and not self._has_expired(seen):

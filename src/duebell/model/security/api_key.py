@@ -14,7 +14,7 @@ class Role(StrEnum):
         return list(Role).index(self) >= list(Role).index(needed)
 
 
-class ApiKey(Record, frozen=True, kw_only=True):
+class StoredKey(Record, frozen=True, kw_only=True):
     """The key itself is never stored. The id is the start of its digest."""
 
     kind = "key"

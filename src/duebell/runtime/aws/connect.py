@@ -38,7 +38,7 @@ def connect(settings: Settings, metrics: Metrics | None = None) -> Context:
         store=DynamoStore(dynamodb, settings.table, settings.shards),
         name=settings.name,
         queue=sqs,
-        outbox=sqs,
+        external_queues=sqs,
         clock=SystemClock(),
         # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
         random=SystemRandom(),

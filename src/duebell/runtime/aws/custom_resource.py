@@ -23,21 +23,21 @@ class Resource:
 
 
 @contextmanager
-def answering(event: Mapping[str, Any]) -> Iterator[Resource]:
+def responding(event: Mapping[str, Any]) -> Iterator[Resource]:
     resource = Resource(event.get("PhysicalResourceId", event["LogicalResourceId"]))
-    answer = {name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")}
+    response = {name: event[name] for name in ("StackId", "RequestId", "LogicalResourceId")}
     try:
         yield resource
-        answer["Status"] = "SUCCESS"
+        response["Status"] = "SUCCESS"
     except Exception as error:
         log.exception("A custom resource failed")
-        answer |= {"Status": "FAILED", "Reason": clip(str(error), _REASON_BYTES)}
-    answer["PhysicalResourceId"] = resource.physical_id
+        response |= {"Status": "FAILED", "Reason": clip(str(error), _REASON_BYTES)}
+    response["PhysicalResourceId"] = resource.physical_id
     # The URL is signed for an empty content type.
     urllib3.request(
         "PUT",
         event["ResponseURL"],
-        body=json.dumps(answer),
+        body=json.dumps(response),
         headers={"Content-Type": ""},
         timeout=10,
         retries=urllib3.Retry(total=5, backoff_factor=0.5, status_forcelist=(500, 502, 503)),

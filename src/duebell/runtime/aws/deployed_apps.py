@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from duebell.engine.context import Context
-from duebell.engine.schedules.save import file_schedule
+from duebell.engine.schedules.save import save_schedule
 from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import read, unwrap
 from duebell.engine.transactions.transaction import Tx
@@ -73,7 +73,7 @@ def _hand_over(ctx: Context, ids: Sequence[str], giver: str, taker: str) -> None
     def change(id: str, tx: Tx) -> None:
         schedule = tx.get(Schedule, id)
         if schedule and schedule.owner == giver:
-            file_schedule(tx, replace(schedule, owner=taker))
+            save_schedule(tx, replace(schedule, owner=taker))
 
     for result in apply(ctx, [partial(change, id) for id in ids]):
         unwrap(result)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from duebell.backends.memory import MemoryQueue
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.engine.attempts.consumer import Consumer, Handlers
+from duebell.engine.attempts.consumer import ConsumerConfig, Handlers
 from duebell.engine.context import Context
 from duebell.runtime.aws.sqs_batch import SqsBatch
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool
@@ -36,7 +36,9 @@ class LambdaConsumer:
         self._metrics = metrics
         self._queue = queue
         self._inbox = MemoryQueue()
-        consumer = Consumer(handlers=handlers, default_timeout=max_timeout, max_timeout=max_timeout)
+        consumer = ConsumerConfig(
+            handlers=handlers, default_timeout=max_timeout, max_timeout=max_timeout
+        )
         self._dispatcher = Dispatcher(ctx, consumer, self._inbox, [Pool((queue,), _LARGEST_BATCH)])
 
     def handle(self, event: Mapping[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def handle_sweeper_event(
 ) -> dict[str, Any]:
     if "Records" not in event:
         sweep.tick(ctx)
-        _report_vitals(ctx, metrics)
+        _report_gauges(ctx, metrics)
         return {}
     batch = SqsBatch(ctx, event, CONTROL_QUEUE)
     inbox = MemoryQueue()
@@ -33,7 +33,7 @@ def handle_sweeper_event(
     return batch.response()
 
 
-def _report_vitals(ctx: Context, metrics: Metrics) -> None:
+def _report_gauges(ctx: Context, metrics: Metrics) -> None:
     try:
         found = gauges.measure(ctx)
     except Unavailable as error:

@@ -10,7 +10,7 @@ from duebell.backends.aws.sqs_receiver import SqsReceiver
 from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.engine.attempts.batch import Turn
+from duebell.engine.attempts.batch import AttemptBatch
 from duebell.engine.context import Context
 from duebell.model.record import Message
 from duebell.runtime.aws.sqs_batch import LONGEST_HOLD, send_again
@@ -23,7 +23,7 @@ _EMPTY_AFTER = SECOND // 2
 _LOOK_AGAIN_SECONDS = 0.1
 
 
-class Intake:
+class SqsPoller:
     """A message is deleted as soon as its job is leased. From there the lease, which the worker
     renews, protects the job, so a long one needs no visibility timeout."""
 
@@ -64,14 +64,14 @@ class Intake:
         self.inbox.hold([m for m in fresh if m.due <= now + LONGEST_HOLD], until=now)
         self._give_back([m for m in fresh if m.due > now + LONGEST_HOLD])
 
-    def after_turn(self, turn: Turn, running: int) -> None:
+    def after_batch(self, batch: AttemptBatch, running: int) -> None:
         # Another worker may be idle, so a message that found no slot here goes back.
         stale = self._take_held(before=self._ctx.clock.now() - LONGEST_HOLD)
         with self._changed:
             self._free = self._slots - running
-        self._give_back(turn.later + stale)
-        self._release(turn.failed + turn.unreadable, delete=False)
-        self._release(turn.taken, delete=True)
+        self._give_back(batch.later + stale)
+        self._release(batch.failed + batch.unreadable, delete=False)
+        self._release(batch.taken, delete=True)
 
     def close(self) -> None:
         with self._changed:

@@ -14,17 +14,17 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.base.text import quoted
 from duebell.base.time import SECOND, Duration
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context
 from duebell.runtime.aws.settings import Settings
-from duebell.runtime.aws.sqs_poller import Intake
+from duebell.runtime.aws.sqs_poller import SqsPoller
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool
 from duebell.runtime.execution.heartbeat import reporting
 from duebell.runtime.loops import looping
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.app import App
 from duebell.sdk.submitter import bind
-from duebell.targets.task import AppHandlers
+from duebell.targets.task import TaskTarget
 
 # How long a killed worker's jobs stay taken.
 _LEASE = 30 * SECOND
@@ -57,31 +57,31 @@ def run_worker(
     """On the way out it takes no more jobs, and those that are running get their grace."""
     sqs = boto3.client("sqs", config=CLIENT_CONFIG.merge(Config(read_timeout=POLL_SECONDS + 5)))
     receivers = [SqsReceiver(sqs, queue, settings.queues[queue].url) for queue in options.queues]
-    intake = Intake(ctx, receivers, options.concurrency)
-    consumer = Consumer(
-        handlers=AppHandlers(app),
+    poller = SqsPoller(ctx, receivers, options.concurrency)
+    consumer = ConsumerConfig(
+        handlers=TaskTarget(app),
         default_timeout=options.timeout,
         max_timeout=bounds.TIMEOUT,
         renewable_lease=_LEASE,
     )
     pool = Pool(tuple(options.queues), options.concurrency)
-    dispatcher = Dispatcher(ctx, consumer, intake.inbox, [pool])
+    dispatcher = Dispatcher(ctx, consumer, poller.inbox, [pool])
 
     def consume() -> None:
-        intake.after_turn(dispatcher.step(), len(dispatcher.attempts.running))
+        poller.after_batch(dispatcher.step(), len(dispatcher.attempts.running))
         dispatcher.wait()
 
     with ExitStack() as stack:
         stack.enter_context(bind(DirectSubmitter(ctx)))
         stack.enter_context(
-            reporting(ctx, app, dispatcher, options.name, lambda: intake.clock_offset)
+            reporting(ctx, app, dispatcher, options.name, lambda: poller.clock_offset)
         )
         stack.callback(dispatcher.drain, options.grace)
         stack.enter_context(looping("dispatcher", consume, dispatcher.wake))
-        stack.callback(intake.give_back_all)
+        stack.callback(poller.give_back_all)
         for queue in options.queues:
             stack.enter_context(
-                looping(f"{queue} poller", partial(intake.poll, queue), intake.close)
+                looping(f"{queue} poller", partial(poller.poll, queue), poller.close)
             )
         stack.callback(dispatcher.stop_accepting)
         yield

@@ -16,7 +16,7 @@ from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.work import Work
 from duebell.model.job import Outcome
-from duebell.runtime.execution.thread_executor import AttemptThreads, Call
+from duebell.runtime.execution.thread_executor import AttemptThreads, HandlerCall
 
 _CANCEL_CHECK_EVERY = SECOND
 _BEGIN_SECONDS = 0.005
@@ -30,13 +30,15 @@ class Attempts:
         self._ctx = ctx
         self._handlers = handlers
         self._woken = woken
-        self.running: dict[Work, Call] = {}
+        self.running: dict[Work, HandlerCall] = {}
         self._threads = AttemptThreads()
-        self._abandoned: list[Call] = []
+        self._abandoned: list[HandlerCall] = []
         self._reports: deque[tuple[Work, Report, Instant]] = deque()
 
     def start(self, work: Work) -> None:
-        call = Call(lambda: self._handlers.run(work, self._run(work)), partial(self._end, work))
+        call = HandlerCall(
+            lambda: self._handlers.run(work, self._run(work)), partial(self._end, work)
+        )
         self._threads.start(call)
         self.running[work] = call
 
@@ -114,8 +116,8 @@ class _CancelWatch:
         now = self._ctx.clock.now()
         if not self._cancelled and now >= self._next_check:
             self._next_check = now + _CANCEL_CHECK_EVERY
-            [answer] = commit(self._ctx, [partial(should_stop, self._work)]).results
-            self._cancelled = answer is True
+            [response] = commit(self._ctx, [partial(should_stop, self._work)]).results
+            self._cancelled = response is True
         return self._cancelled or now >= self._work.lease.deadline
 
 

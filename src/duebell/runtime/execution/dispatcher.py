@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 from duebell.backends.memory import MemoryQueue
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.engine.attempts.batch import Ended, Turn, take_turn
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.batch import AttemptBatch, Ended, commit_batch
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context
-from duebell.engine.transactions.after_commit import settle
+from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.record import Message
 from duebell.runtime.execution.attempts import Attempts
 from duebell.runtime.execution.lease_renewal import Renewals
@@ -35,7 +35,7 @@ class Dispatcher:
     """Leases no more jobs than it has free slots, and never waits to fill a batch."""
 
     def __init__(
-        self, ctx: Context, consumer: Consumer, inbox: MemoryQueue, pools: Sequence[Pool]
+        self, ctx: Context, consumer: ConsumerConfig, inbox: MemoryQueue, pools: Sequence[Pool]
     ) -> None:
         self._ctx = ctx
         self._consumer = consumer
@@ -56,7 +56,7 @@ class Dispatcher:
     def stop_by(self, instant: Instant) -> None:
         self._consumer = replace(self._consumer, stops_at=instant)
 
-    def step(self) -> Turn:
+    def step(self) -> AttemptBatch:
         """Commit whatever is ready. The caller decides what becomes of messages left over."""
         self._woken.clear()
         now = self._ctx.clock.now()
@@ -66,20 +66,20 @@ class Dispatcher:
             ended, self._unrecorded = self._unrecorded + ended, []
         due = self._take(now)
         if not ended and not due:
-            return Turn()
-        turn = take_turn(self._ctx, self._consumer, ended, due)
+            return AttemptBatch()
+        batch = commit_batch(self._ctx, self._consumer, ended, due)
         leased_at = self._ctx.clock.now()
-        for work in turn.started:
+        for work in batch.started:
             if leased_at < min(work.lease.deadline, work.lease.until):
                 self.attempts.start(work)
             else:
                 # This process stalled, and the job may be running elsewhere by now.
-                turn.unrecorded.append(Ended(work, None))
-        if turn.unrecorded:
-            self._unrecorded += turn.unrecorded
+                batch.unrecorded.append(Ended(work, None))
+        if batch.unrecorded:
+            self._unrecorded += batch.unrecorded
             self._record_at = now + _RECORD_AGAIN_AFTER
-        settle(self._ctx, turn.saved)
-        return turn
+        run_after_commit(self._ctx, batch.saved)
+        return batch
 
     def next_step_at(self) -> Instant | None:
         """When there will be something to do, unless an attempt ends or a message comes first."""

@@ -13,7 +13,7 @@ class AttemptTimedOut(BaseException):
     """Raised inside a handler whose time is up. Not an Exception, so that it is seldom caught."""
 
 
-class Call:
+class HandlerCall:
     """One call of a handler, in whichever thread takes it."""
 
     def __init__(self, handler: Callable[[], Report], done: Callable[[Report], None]) -> None:
@@ -67,11 +67,11 @@ class AttemptThreads:
     takes several quick calls in a row, rather than each waking to fight for the interpreter."""
 
     def __init__(self) -> None:
-        self._calls: SimpleQueue[Call | None] = SimpleQueue()
+        self._calls: SimpleQueue[HandlerCall | None] = SimpleQueue()
         self._idle = 0
         self._all_taken = threading.Event()
 
-    def start(self, call: Call) -> None:
+    def start(self, call: HandlerCall) -> None:
         if self._idle:
             self._idle -= 1
         else:

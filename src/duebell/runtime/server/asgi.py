@@ -64,7 +64,7 @@ class AsgiAdapter:
             if not packet.get("more_body") or len(body) > bounds.BODY_BYTES:
                 break
         # On the event loop's own thread, so that the API sees one request at a time.
-        answer = self._api.handle(
+        response = self._api.handle(
             gateway_event(
                 scope["method"],
                 scope["path"],
@@ -76,12 +76,12 @@ class AsgiAdapter:
                 bytes(body),
             )
         )
-        content = (answer["body"] or "").encode()
-        headers = {**answer["headers"], "Content-Length": str(len(content))}
+        content = (response["body"] or "").encode()
+        headers = {**response["headers"], "Content-Length": str(len(content))}
         await send(
             {
                 "type": "http.response.start",
-                "status": answer["statusCode"],
+                "status": response["statusCode"],
                 "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
             }
         )

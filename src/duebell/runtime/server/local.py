@@ -14,7 +14,7 @@ from duebell.backends.sqlite import SqliteStore
 from duebell.base import bounds
 from duebell.base.errors import Conflict, Unavailable
 from duebell.base.time import MINUTE, SECOND, Duration
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context, QueueInfo
 from duebell.engine.sweeper import rescue, sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
@@ -28,7 +28,7 @@ from duebell.runtime.telemetry.logs import log_change
 from duebell.sdk.app import App
 from duebell.sdk.submitter import bind
 from duebell.targets.router import Relay
-from duebell.targets.task import AppHandlers
+from duebell.targets.task import TaskTarget
 from duebell.targets.webhook.address_policy import LOOPBACK, Network
 
 log = logging.getLogger("duebell")
@@ -67,8 +67,8 @@ def run_scheduler(
         if owner is not None:
             sync_declared(ctx, owner, app.schedules)
         rescue.recover(ctx)
-        consumer = Consumer(
-            handlers=Relay(ctx, [*LOOPBACK, *webhook_networks], AppHandlers(app)),
+        consumer = ConsumerConfig(
+            handlers=Relay(ctx, [*LOOPBACK, *webhook_networks], TaskTarget(app)),
             default_timeout=_DEFAULT_TIMEOUT,
             max_timeout=bounds.TIMEOUT,
         )
@@ -122,8 +122,8 @@ class _Consuming:
         self._inbox = inbox
 
     def step(self) -> None:
-        turn = self._dispatcher.step()
-        self._inbox.hold(turn.later + turn.failed, self._ctx.clock.now() + _TRY_AGAIN_AFTER)
+        batch = self._dispatcher.step()
+        self._inbox.hold(batch.later + batch.failed, self._ctx.clock.now() + _TRY_AGAIN_AFTER)
         self._dispatcher.wait()
 
 

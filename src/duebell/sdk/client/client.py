@@ -62,8 +62,8 @@ class Client:
         return Status.model_validate(self._transport.request("GET", "v1", "status"))
 
     def stats(self, window: Literal["1h", "6h", "24h", "7d"] = "1h") -> Stats:
-        answer = self._transport.request("GET", "v1", "stats", query={"window": window})
-        return Stats.model_validate(answer)
+        response = self._transport.request("GET", "v1", "stats", query={"window": window})
+        return Stats.model_validate(response)
 
     def upcoming(self) -> Upcoming:
         return Upcoming.model_validate(self._transport.request("GET", "v1", "upcoming"))

@@ -8,7 +8,7 @@ from duebell.base.errors import Conflict, Invalid, Unavailable
 from duebell.model.answers import GroupCancellation, JobBatchItem, JobInfo, JobPage
 from duebell.model.operations_answers import BulkResult
 from duebell.sdk.client.batches import send_batch, with_id
-from duebell.sdk.client.options import BulkOptions, JobChanges, JobFields, JobFilter
+from duebell.sdk.client.options import BulkOptions, JobChanges, JobFields, JobListOptions
 from duebell.sdk.client.transport import Transport
 from duebell.sdk.job_options import JobBody
 
@@ -41,10 +41,10 @@ class Jobs:
         if not body.get("id"):
             raise Invalid("id: is required with replace=True")
         headers = {"Idempotency-Key": uuid4().hex}
-        answer = self._http.request(
+        response = self._http.request(
             "PUT", "v1", "jobs", str(body["id"]), body=body, headers=headers
         )
-        return JobInfo.model_validate(answer)
+        return JobInfo.model_validate(response)
 
     def batch(self, jobs: Iterable[JobBody]) -> Sequence[JobBatchItem]:
         """Create up to 500. Each succeeds or fails on its own, so check each item's `error`."""
@@ -55,14 +55,18 @@ class Jobs:
         return self._call("GET", id)
 
     def list(
-        self, *, page_size: int | None = None, **filters: Unpack[JobFilter]
+        self, *, page_size: int | None = None, **filters: Unpack[JobListOptions]
     ) -> Iterator[JobInfo]:
         """Every match, fetched a page at a time."""
         items = self._http.pages("v1", "jobs", query={**filters, "limit": page_size})
         return map(JobInfo.model_validate, items)
 
     def page(
-        self, *, limit: int | None = None, cursor: str | None = None, **filters: Unpack[JobFilter]
+        self,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        **filters: Unpack[JobListOptions],
     ) -> JobPage:
         """One page. It may be empty and still have a cursor."""
         query = {**filters, "limit": limit, "cursor": cursor}
@@ -102,8 +106,8 @@ class Jobs:
         parts: list[BulkResult] = []
         while not parts or parts[-1].cursor is not None:
             body = {**options, "cursor": parts[-1].cursor if parts else None}
-            answer = self._http.request("POST", "v1", "jobs", action, body=body, once=once)
-            parts.append(BulkResult.model_validate(answer))
+            response = self._http.request("POST", "v1", "jobs", action, body=body, once=once)
+            parts.append(BulkResult.model_validate(response))
         return BulkResult(
             dry_run=parts[0].dry_run,
             matched=sum(part.matched for part in parts),
@@ -114,8 +118,8 @@ class Jobs:
         )
 
     def _call(self, method: str, *path: str, body: object = None, once: bool = False) -> JobInfo:
-        answer = self._http.request(method, "v1", "jobs", *path, body=body, once=once)
-        return JobInfo.model_validate(answer)
+        response = self._http.request(method, "v1", "jobs", *path, body=body, once=once)
+        return JobInfo.model_validate(response)
 
 
 class Groups:
@@ -124,5 +128,5 @@ class Groups:
 
     def cancel(self, group: str) -> GroupCancellation:
         """Cancel a group's unfinished jobs. None of them starts after this returns."""
-        answer = self._http.request("POST", "v1", "groups", group, "cancel")
-        return GroupCancellation.model_validate(answer)
+        response = self._http.request("POST", "v1", "groups", group, "cancel")
+        return GroupCancellation.model_validate(response)

@@ -27,8 +27,8 @@ class Queues:
         return QueuePage.model_validate(self._http.request("GET", "v1", "queues")).items
 
     def pause(self, name: str, *, note: str | None = None) -> QueueStatus:
-        answer = self._http.request("POST", "v1", "queues", name, "pause", body={"note": note})
-        return QueueStatus.model_validate(answer)
+        response = self._http.request("POST", "v1", "queues", name, "pause", body={"note": note})
+        return QueueStatus.model_validate(response)
 
     def resume(self, name: str) -> QueueStatus:
         return QueueStatus.model_validate(

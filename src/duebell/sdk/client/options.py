@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from duebell.base.time import TimeLike
-from duebell.sdk.job_options import Terms, When
+from duebell.sdk.job_options import CommonOptions, When
 from duebell.sdk.schedule_options import ScheduleOptions
 
 JobState = Literal["scheduled", "queued", "running", "waiting", "succeeded", "dead", "cancelled"]
@@ -14,7 +14,7 @@ class JobChanges(When, total=False):
     payload: object
 
 
-class JobFields(Terms, When, total=False):
+class JobFields(CommonOptions, When, total=False):
     url: str
     method: str
     headers: Mapping[str, str]
@@ -37,7 +37,7 @@ class BulkOptions(JobMatch, total=False):
     dry_run: bool
 
 
-class JobFilter(JobMatch, total=False):
+class JobListOptions(JobMatch, total=False):
     state: JobState | None
     order: Literal["asc", "desc"] | None
 

@@ -84,8 +84,8 @@ class Schedules:
 
     def trigger(self, schedule_id: str, /, **options: Unpack[TriggerOptions]) -> JobInfo:
         """Make one extra run, now. `id` names the job."""
-        answer = self._call("POST", schedule_id, "trigger", body=with_id(options))
-        return JobInfo.model_validate(answer)
+        response = self._call("POST", schedule_id, "trigger", body=with_id(options))
+        return JobInfo.model_validate(response)
 
     def backfill(
         self, id: str, start: TimeLike, end: TimeLike, *, dry_run: bool = False, force: bool = False
@@ -116,8 +116,8 @@ class Schedules:
     ) -> SyncResult:
         """Make an owner's schedules match a list. `prune` deletes those that it lacks."""
         body = {"owner": owner, "schedules": schedules, "prune": prune, "dry_run": dry_run}
-        answer = self._http.request("POST", "v1", "schedules", "sync", body=body)
-        return SyncResult.model_validate(answer)
+        response = self._http.request("POST", "v1", "schedules", "sync", body=body)
+        return SyncResult.model_validate(response)
 
     def _call(self, method: str, *path: str, body: object = None) -> Any:
         return self._http.request(method, "v1", "schedules", *path, body=body)

@@ -23,7 +23,7 @@ _ERRORS = {
         errors.Invalid,
     )
 }
-_PASSING = (429, 500, 502, 503, 504)
+_TRANSIENT = (429, 500, 502, 503, 504)
 _BACKOFF_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 10
 
@@ -47,7 +47,7 @@ class Transport:
                 total=retries,
                 redirect=False,
                 allowed_methods=None,
-                status_forcelist=_PASSING,
+                status_forcelist=_TRANSIENT,
                 backoff_factor=_BACKOFF_SECONDS,
                 backoff_max=_LONGEST_WAIT_SECONDS,
                 backoff_jitter=0.1,
@@ -92,13 +92,13 @@ class Transport:
     ) -> tuple[int, bytes]:
         options: dict[str, Any] = {"retries": False} if once else {}
         try:
-            answer = self._pool.request(
+            response = self._pool.request(
                 method, url, body=body or None, headers=headers, redirect=False, **options
             )
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", None) or error
             raise Unavailable(f"no answer from {self.url}: {cause.__cause__ or cause}") from error
-        return answer.status, answer.data
+        return response.status, response.data
 
     def _read(self, status: int, data: bytes) -> Any:
         try:
@@ -115,7 +115,7 @@ class Transport:
 
 
 def error_for(status: int, detail: str) -> DuebellError:
-    return _ERRORS.get(status, Unavailable if status in _PASSING else DuebellError)(detail)
+    return _ERRORS.get(status, Unavailable if status in _TRANSIENT else DuebellError)(detail)
 
 
 def _segment(part: str) -> str:

@@ -18,7 +18,7 @@ class Webhooks:
     def rotate(self, *, overlap: DurationLike | None = None) -> list[SecretInfo]:
         """Make a new secret. Earlier ones sign beside it for `overlap`."""
         # Each repeat would make another secret, and could push out the one that receivers hold.
-        answer = self._http.request(
+        response = self._http.request(
             "POST", "v1", "webhooks", "secrets", "rotate", body={"overlap": overlap}, once=True
         )
-        return SecretList.model_validate(answer).items
+        return SecretList.model_validate(response).items

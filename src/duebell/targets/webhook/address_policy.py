@@ -16,7 +16,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 _SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20")))
 
 
-class Refused(Exception):
+class AddressRejected(Exception):
     """Every address of the host is one that webhooks may not reach."""
 
 
@@ -33,7 +33,7 @@ def parse_networks(field: str, texts: Iterable[str]) -> list[Network]:
 def permitted(addresses: Sequence[str], allowed: Sequence[Network]) -> list[str]:
     if found := [address for address in addresses if _permits(address, allowed)]:
         return found
-    raise Refused(
+    raise AddressRejected(
         f"{addresses[0]} is not a public address (it is private, loopback, link-local or "
         "reserved), so it was refused; allow its network with webhook_networks in the construct, "
         "or --allow-network in duebell serve"

@@ -11,7 +11,7 @@ from duebell.targets.webhook.address_policy import Network, permitted
 
 
 @contextmanager
-def dial(
+def connect(
     host: str, port: int, allowed: Sequence[Network], seconds: float
 ) -> Iterator[socket.socket]:
     """The name is resolved once, so it cannot change between the check and the connection."""
@@ -42,8 +42,8 @@ def _resolve(host: str, port: int, seconds: float) -> list[str]:
 
     def look_up() -> None:
         try:
-            answers = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-            found.set_result(list(dict.fromkeys(str(answer[4][0]) for answer in answers)))
+            responses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            found.set_result(list(dict.fromkeys(str(response[4][0]) for response in responses)))
         except Exception as error:
             found.set_exception(error)
 

@@ -18,25 +18,25 @@ from duebell.model.attempts.work import Work
 from duebell.model.job import Job, Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.retry import RetryPolicy
-from duebell.targets.webhook.address_policy import Network, Refused
-from duebell.targets.webhook.http import NETWORK_ERRORS, exchange
-from duebell.targets.webhook.responses import judge
+from duebell.targets.webhook.address_policy import AddressRejected, Network
+from duebell.targets.webhook.http import NETWORK_ERRORS, send_request
+from duebell.targets.webhook.responses import to_report
 
 # The waits add up to about a day.
-_TERMS = TaskTerms(
+_DEFAULTS = TaskTerms(
     RetryPolicy(attempts=17, backoff=10 * SECOND, max_backoff=4 * HOUR), timeout=30 * SECOND
 )
 # The rest is for ending by itself, before the consumer abandons the attempt.
 _SHARE_OF_TIMEOUT = 0.95
 
 
-class Webhooks:
+class WebhookTarget:
     def __init__(self, ctx: Context, allowed: Sequence[Network]) -> None:
         self._ctx = ctx
         self._allowed = allowed
 
-    def terms(self, spec: JobSpec) -> TaskTerms:
-        return _TERMS
+    def defaults(self, spec: JobSpec) -> TaskTerms:
+        return _DEFAULTS
 
     def run(self, work: Work, run: Run) -> Report:
         target = work.job.spec.webhook
@@ -51,14 +51,14 @@ class Webhooks:
         host = urlsplit(target.url).netloc
         seconds = max(run.time_left.total_seconds() * _SHARE_OF_TIMEOUT, 0.001)
         try:
-            response = exchange(target, headers, body, self._allowed, seconds)
-        except Refused as error:
+            response = send_request(target, headers, body, self._allowed, seconds)
+        except AddressRejected as error:
             return Report(Outcome.REJECTED, error=f"url: {error}")
         except TimeoutError:
             return Report(Outcome.TIMED_OUT, error=f"Timed out waiting for {host}")
         except (*NETWORK_ERRORS, ValueError) as error:
             return Report(Outcome.FAILED, error=f"No answer from {host}: {_cause(error)}")
-        return judge(target, response, self._ctx.clock.now())
+        return to_report(target, response, self._ctx.clock.now())
 
     def _own_headers(self, job: Job, body: bytes) -> dict[str, str]:
         secrets = active_secrets(self._ctx)

@@ -17,7 +17,7 @@ from urllib3.exceptions import HTTPError
 
 from duebell.model.job_spec import Webhook
 from duebell.targets.webhook.address_policy import Network
-from duebell.targets.webhook.connect import dial
+from duebell.targets.webhook.connect import connect
 
 NETWORK_ERRORS = (OSError, HTTPException, HTTPError)
 RESPONSE_BYTES = 32 * 1024
@@ -27,7 +27,7 @@ _sending = ContextVar("sending", default=False)
 logging.getLogger("urllib3.connection").addFilter(lambda _: not _sending.get())
 
 
-class Response(NamedTuple):
+class WebhookResponse(NamedTuple):
     status: int
     retry_after: str | None
     body: bytes
@@ -35,23 +35,23 @@ class Response(NamedTuple):
 
 
 class _Plain(HTTPConnection):
-    dialled: socket.socket
+    connected: socket.socket
 
     def _new_conn(self) -> socket.socket:
-        return self.dialled
+        return self.connected
 
 
 class _Secure(_Plain, HTTPSConnection):
     """Verifies the certificate against the URL's host name, whatever address was dialled."""
 
 
-def exchange(
+def send_request(
     target: Webhook,
     headers: Mapping[str, str],
     body: bytes,
     allowed: Sequence[Network],
     seconds: float,
-) -> Response:
+) -> WebhookResponse:
     deadline = time.monotonic() + seconds
     url = urlsplit(target.url)
     host, path = url.hostname or "", (url.path or "/") + (url.query and f"?{url.query}")
@@ -62,8 +62,8 @@ def exchange(
     )
     token = _sending.set(True)
     try:
-        with dial(host, connection.port, allowed, seconds) as sock, closing(connection):
-            connection.dialled = sock
+        with connect(host, connection.port, allowed, seconds) as sock, closing(connection):
+            connection.connected = sock
             # A server may answer, say with 413, and hang up before it has read the body.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(
@@ -74,15 +74,15 @@ def exchange(
                     preload_content=False,
                     decode_content=False,
                 )
-            with closing(connection.getresponse()) as answer:
+            with closing(connection.getresponse()) as response:
                 # Headers that were cut short look complete.
                 if time.monotonic() >= deadline:
                     raise TimeoutError
                 start = b""
                 # The status has settled the outcome; the body is only for the record.
                 with suppress(*NETWORK_ERRORS):
-                    start = answer.read(RESPONSE_BYTES)
-                return Response(answer.status, answer.headers.get("retry-after"), start)
+                    start = response.read(RESPONSE_BYTES)
+                return WebhookResponse(response.status, response.headers.get("retry-after"), start)
     finally:
         _sending.reset(token)
 

@@ -13,14 +13,14 @@ from duebell.base.time import HOUR, SECOND, Duration, Instant, to_instant
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.job_spec import Webhook
-from duebell.targets.webhook.http import Response
+from duebell.targets.webhook.http import WebhookResponse
 
 EXCERPT_LENGTH = 1000
 LONGEST_RETRY_AFTER = 6 * HOUR
 _SHORTEST_TOKEN = 8
 
 
-def judge(target: Webhook, response: Response, now: Instant) -> Report:
+def to_report(target: Webhook, response: WebhookResponse, now: Instant) -> Report:
     status, body = response.status, excerpt(target, response.body)
     if 200 <= status < 300:
         return Report(Outcome.SUCCEEDED, Raw(jsontext.dump({"status": status, "body": body})))

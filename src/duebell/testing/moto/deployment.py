@@ -88,10 +88,10 @@ class CloudScheduler(FakeScheduler):
 
     def receive(self, queue: str) -> list[dict[str, Any]]:
         """Up to ten messages, as the records of a Lambda event."""
-        answer = self.sqs.receive_message(QueueUrl=self.urls[queue], MaxNumberOfMessages=10)
+        response = self.sqs.receive_message(QueueUrl=self.urls[queue], MaxNumberOfMessages=10)
         return [
             {"messageId": m["MessageId"], "receiptHandle": m["ReceiptHandle"], "body": m["Body"]}
-            for m in answer.get("Messages", [])
+            for m in response.get("Messages", [])
         ]
 
     def consume(self, queue: str, records: list[dict[str, Any]]) -> None:
@@ -125,8 +125,8 @@ class CloudScheduler(FakeScheduler):
     def _call_api(self, event: dict[str, Any]) -> dict[str, Any]:
         # Handlers call from their own threads, and Lambda gives a function one event at a time.
         with self._api_lock:
-            answer: dict[str, Any] = self.api.invoke(event)
-        return answer
+            response: dict[str, Any] = self.api.invoke(event)
+        return response
 
     def _next_wake(self, after: Instant) -> Instant | None:
         # A query for each lane at each step would be most of a test's time, so look inside moto.

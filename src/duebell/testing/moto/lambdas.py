@@ -25,7 +25,7 @@ class EnvironmentEnded(BaseException):
 
 
 @dataclass(frozen=True)
-class LambdaContext:
+class FakeLambdaContext:
     clock: FakeClock
     ends_at: Instant
 
@@ -49,7 +49,7 @@ class Function:
         self._handler = self._handler or self._cold_start()
         ends_at = self._clock.now() + int((seconds or self._seconds) * SECOND)
         with patch("os._exit", self._end_environment):
-            return self._handler(event, LambdaContext(self._clock, ends_at))
+            return self._handler(event, FakeLambdaContext(self._clock, ends_at))
 
     def _end_environment(self, code: int) -> NoReturn:
         self._handler = None

@@ -8,7 +8,7 @@ from typing import Any
 from duebell.backends.aws.dynamodb_items import INDEXES, Item
 from duebell.base.bounds import KIB
 
-Answer = tuple[int, dict[str, str], str]
+Response = tuple[int, dict[str, str], str]
 Fault = tuple[str, str]
 """An error code and its message."""
 
@@ -35,21 +35,21 @@ def read_call(request: Any) -> tuple[str, str, Any]:
     return service, operation, json.loads(request.body) if known else None
 
 
-def error_answer(code: str, message: str, status: int = 400, **more: object) -> Answer:
+def error_response(code: str, message: str, status: int = 400, **more: object) -> Response:
     body = json.dumps({"__type": code, "message": message, **more})
     return status, {"Content-Type": "application/x-amz-json-1.0"}, body
 
 
-def refusal(request: Any) -> Answer | None:
+def rejection(request: Any) -> Response | None:
     """One bad entry fails a whole batch here, so that no test can overlook it."""
     service, operation, call = read_call(request)
     if call is None:
         return None
     if service == "AmazonSQS":
         fault = next(_sqs_faults(operation, call), None)
-        return error_answer(*fault) if fault else None
+        return error_response(*fault) if fault else None
     cause = next(_dynamodb_faults(operation, call), None)
-    return error_answer("ValidationException", cause) if cause else None
+    return error_response("ValidationException", cause) if cause else None
 
 
 def _sqs_faults(operation: str, call: Mapping[str, Any]) -> Iterator[Fault]:

@@ -14,7 +14,7 @@ from moto.core.botocore_stubber import BotocoreStubber
 from moto.core.models import botocore_stubber
 
 from duebell.backends.aws.dynamodb_items import INDEXES
-from duebell.testing.moto.service_limits import refusal
+from duebell.testing.moto.service_limits import rejection
 
 SAFE_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "testing",
@@ -37,7 +37,7 @@ def fake_aws() -> Iterator[None]:
     def one_at_a_time(stubber: BotocoreStubber, request: Any) -> Any:
         # moto's conditional writes are not atomic.
         with lock:
-            return refusal(request) or process_request(stubber, request)
+            return rejection(request) or process_request(stubber, request)
 
     with (
         patch.dict(os.environ, others | SAFE_ENVIRONMENT, clear=True),
@@ -50,9 +50,9 @@ def fake_aws() -> Iterator[None]:
 
 def _send_to_moto(_: URLLib3Session, request: Any) -> Any:
     """moto alone misses a client that was made before its import, or has its own endpoint."""
-    if (answer := botocore_stubber("before-send", request)) is None:
+    if (response := botocore_stubber("before-send", request)) is None:
         raise RuntimeError(f"boto3 may reach only moto in this test, and not {request.url}")
-    return answer
+    return response
 
 
 def create_table(name: str) -> None:

@@ -69,7 +69,7 @@ def read_days(text: str) -> frozenset[MonthDay]:
         if match := re.fullmatch(r"L(?:-([0-9]{1,9}))?(W?)", term.upper()):
             back = int(match[1] or 0)
             if back > 30:
-                raise fields.DAY.refuse(term, "is before the 1st of any month; write L-1 to L-30")
+                raise fields.DAY.reject(term, "is before the 1st of any month; write L-1 to L-30")
             days.add(MonthDay(-back, bool(match[2])))
         elif match := re.fullmatch(r"([0-9]+)W", term.upper()):
             days.add(MonthDay(fields.DAY.value(match[1]), nearest_weekday=True))
@@ -85,18 +85,18 @@ def read_weekdays(text: str, dialect: Dialect) -> frozenset[Weekday]:
     for term in text.split(","):
         if term.upper() == "L":
             if not like_quartz:
-                raise field.refuse(term, "names no weekday; write FRIL for the last Friday")
+                raise field.reject(term, "names no weekday; write FRIL for the last Friday")
             numbers, nth = [field.high], 0
         elif match := re.fullmatch(r"(\w+)#(.*)", term):
             if match[2] not in ("1", "2", "3", "4", "5"):
-                raise field.refuse(term, "names no week of a month; write 1 to 5 after #")
+                raise field.reject(term, "names no week of a month; write 1 to 5 after #")
             numbers, nth = [field.value(match[1])], int(match[2])
         elif match := re.fullmatch(r"(\w+)[Ll]", term):
             numbers, nth = [field.value(match[1])], LAST
         else:
             numbers, nth = field.term(term), 0
         if nth and like_quartz and "," in text:
-            raise field.refuse(
+            raise field.reject(
                 text, f"has # or L in a list, which {dialect} forbids; make a schedule for each"
             )
         weekdays.update(Weekday((number - field.low) % 7, nth) for number in numbers)

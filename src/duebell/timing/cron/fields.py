@@ -24,7 +24,7 @@ class Field:
     names: tuple[str, ...] = ()
     hint: str = ""
 
-    def refuse(self, text: str, cause: str) -> Invalid:
+    def reject(self, text: str, cause: str) -> Invalid:
         return Invalid(f"cron: {self.name} {quoted(text)} {cause}")
 
     def value(self, text: str) -> int:
@@ -34,10 +34,10 @@ class Field:
         if is_number(text) and self.low <= int(text) <= self.high:
             return int(text)
         if text.upper() in ("H", "R"):
-            raise self.refuse(text, "is hashed or random; write a number, and set jitter")
+            raise self.reject(text, "is hashed or random; write a number, and set jitter")
         cause = "is out of range" if is_number(text) else "is not understood"
         names = f" or {self.names[0][:3]}-{self.names[-1][:3]}".upper() if self.names else ""
-        raise self.refuse(text, f"{cause}; write {self.low}-{self.high}{names}{self.hint}")
+        raise self.reject(text, f"{cause}; write {self.low}-{self.high}{names}{self.hint}")
 
     def expand(self, text: str) -> tuple[int, ...]:
         return tuple(sorted({value for term in text.split(",") for value in self.term(term)}))
@@ -45,12 +45,12 @@ class Field:
     def term(self, text: str) -> list[int]:
         match = _TERM.fullmatch(text)
         if not text:
-            raise self.refuse(text, "is an empty list item; remove the stray comma")
+            raise self.reject(text, "is an empty list item; remove the stray comma")
         if not match:
-            raise self.refuse(text, "is not understood; write *, a value, a-b, a-b/step or a list")
+            raise self.reject(text, "is not understood; write *, a value, a-b, a-b/step or a list")
         _, first, last, step = match.groups()
         if step is not None and not (is_number(step) and int(step)):
-            raise self.refuse(text, "has a bad step; write a positive whole number after /")
+            raise self.reject(text, "has a bad step; write a positive whole number after /")
         if first is None:
             values = self.whole()
         elif last is not None:
@@ -69,7 +69,7 @@ class Field:
         if first <= last:
             return list(range(first, last + 1))
         if self is YEAR:
-            raise self.refuse(f"{first}-{last}", "runs backwards; put the earlier year first")
+            raise self.reject(f"{first}-{last}", "runs backwards; put the earlier year first")
         return [*range(first, self.high + 1), *range(self.low, last + 1)]
 
 

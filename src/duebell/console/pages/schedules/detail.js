@@ -1,5 +1,5 @@
 import { badge, card, columns, empty, facts, heading, notice, table, toneOf } from "../../components/common.js";
-import { payloadCard, termFacts } from "../../components/job-spec.js";
+import { payloadCard, specFacts } from "../../components/job-spec.js";
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { absolute, count, dateTime, duration, number } from "../../lib/format.js";
@@ -45,7 +45,7 @@ export function schedulePage(query, id) {
           schedule.gaps.length > 0 && card("Times with no run", gaps(schedule)),
           payloadCard(schedule.job),
         ],
-        [card("Timing", timing(schedule)), card("Job", facts(termFacts(schedule.job)))],
+        [card("Timing", timing(schedule)), card("Job", facts(specFacts(schedule.job)))],
       ),
     ];
   }

@@ -100,9 +100,9 @@ const repetition = (values) =>
     ? { every: values.every }
     : { cron: values.cron.trim(), dialect: values.dialect || null };
 
-function resend({ payload, payload_omitted, headers, ...terms }) {
-  for (const name of CHAINS) terms[name] = terms[name].length ? terms[name].map(resend) : undefined;
-  return { ...terms, delay: terms.delay || undefined, payload: new JsonText(payload) };
+function resend({ payload, payload_omitted, headers, ...spec }) {
+  for (const name of CHAINS) spec[name] = spec[name].length ? spec[name].map(resend) : undefined;
+  return { ...spec, delay: spec.delay || undefined, payload: new JsonText(payload) };
 }
 
 function readPayload(text) {

@@ -45,7 +45,7 @@ function form(schedule) {
     ? `Owned by ${owner}, so change it there.`
     : !hasRole("producer") && "Saving needs a key with the role producer.";
   const preview = livePreview();
-  const refusal = h("div");
+  const errorBox = h("div");
   const submit = h(
     "button",
     { class: "primary", disabled: Boolean(barred) },
@@ -56,7 +56,7 @@ function form(schedule) {
     { oninput, onsubmit },
     barred && notice("warn", barred),
     columns(sections(schedule), card("Next times", preview.element)),
-    refusal,
+    errorBox,
     h(
       "div",
       { class: "actions" },
@@ -92,8 +92,8 @@ function form(schedule) {
     try {
       go(schedulePath(await (id ? save(id, read(), before) : create(read(), schedule))));
     } catch (error) {
-      refusal.replaceChildren(notice("bad", error.message));
-      refusal.scrollIntoView({ block: "nearest" });
+      errorBox.replaceChildren(notice("bad", error.message));
+      errorBox.scrollIntoView({ block: "nearest" });
       submit.disabled = false;
     }
   }
