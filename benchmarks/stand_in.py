@@ -61,8 +61,7 @@ class StandIn:
                 self._put(body)
             case "TransactWriteItems":
                 for action in body["TransactItems"]:
-                    if "ConditionCheck" not in action:
-                        self._put(action["Put"])
+                    self._put(action["Put"])
             case "SendMessageBatch":
                 self.messages[body["QueueUrl"].rpartition("/")[2]] += len(body["Entries"])
                 sent = {"MessageId": "0" * 36, "MD5OfMessageBody": "0" * 32}

@@ -47,9 +47,7 @@ def create_table(
 def store_access(table: dynamodb.ITable) -> list[iam.PolicyStatement]:
     """The calls that the store makes. CDK's own grants would add Scan and UpdateItem."""
     statements = [
-        iam.PolicyStatement(
-            actions=[*READS, *WRITES, "dynamodb:ConditionCheckItem"], resources=[table.table_arn]
-        ),
+        iam.PolicyStatement(actions=[*READS, *WRITES], resources=[table.table_arn]),
         iam.PolicyStatement(
             actions=["dynamodb:Query"],
             resources=[f"{table.table_arn}/index/{name}" for name in INDEXES],

@@ -7,7 +7,6 @@ import pytest
 from duebell.backends.store import (
     END_OF_TIME,
     LARGEST_GROUP,
-    Check,
     Delete,
     Entry,
     Index,
@@ -74,11 +73,6 @@ def test_a_write_lands_only_on_the_version_it_expects(store, grouped):
         (Delete("h", None), True, CONFLICT, 1),
         (Delete("i", None), False, WRITTEN, None),
         (Delete("j", 1), False, CONFLICT, None),
-        (Check("k", 1), True, WRITTEN, 1),
-        (Check("l", 9), True, CONFLICT, 1),
-        (Check("m", None), True, CONFLICT, 1),
-        (Check("n", None), False, WRITTEN, None),
-        (Check("o", 1), False, CONFLICT, None),
     ]
     insert(store, *(row(write.key) for write, there, _, _ in cases if there))
     groups = [[w, Put(row(f"with-{w.key}"), None)] if grouped else [w] for w, *_ in cases]
@@ -93,7 +87,12 @@ def test_a_write_lands_only_on_the_version_it_expects(store, grouped):
 
 def test_a_failed_group_leaves_no_trace(store):
     insert(store, row("a", lane=("x", 1)), row("b", lane=("x", 2)), row("c"))
-    group = [Put(row("a", 2), 1), Delete("b", 1), Put(row("d", lane=("x", 3)), None), Check("c", 9)]
+    group = [
+        Put(row("a", 2), 1),
+        Delete("b", 1),
+        Put(row("d", lane=("x", 3)), None),
+        Delete("c", 9),
+    ]
     assert store.write([group]) == [CONFLICT]
     assert versions(store, *"abcd") == {"a": 1, "b": 1, "c": 1}
     assert lane_keys(store, Range("x")) == "ab"

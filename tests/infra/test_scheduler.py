@@ -149,7 +149,6 @@ def test_a_role_allows_only_the_calls_that_its_function_makes(example, functions
             "BatchGetItem",
             "PutItem",
             "DeleteItem",
-            "ConditionCheckItem",
             "Query",
         )
     }

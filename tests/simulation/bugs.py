@@ -49,7 +49,7 @@ BUGS = {
         "return True",
     ),
     "a write with no response counts as done": (
-        "engine.transactions.commit:_CommitLoop._has_landed",
+        "engine.transactions.commit:_CommitLoop._was_stored",
         "return any(",
         "return True or any(",
     ),

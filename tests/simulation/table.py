@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from zlib import crc32
 
-from duebell.backends.store import LARGEST_GROUP, Check, Entry, Index, Put, Result
+from duebell.backends.store import LARGEST_GROUP, Entry, Index, Put, Result
 from duebell.base.errors import Unavailable
 from duebell.model.record import Places
 
@@ -30,7 +30,7 @@ class Table:
             row = self.rows.get(write.key)
             if write.expect != (row.version if row else None):
                 return Result.CONFLICT
-        changes = {w.key: getattr(w, "row", None) for w in group if not isinstance(w, Check)}
+        changes = {w.key: getattr(w, "row", None) for w in group}
         for key, row in changes.items():
             self._set(key, row)
         self._on_write(process, {key: row and row.body for key, row in changes.items()})

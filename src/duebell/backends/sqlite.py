@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from duebell.backends.store import Delete, Entry, Index, Put, Range, Result, Row, Write
+from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import NewerFormat, Unavailable
 from duebell.base.time import Instant
 from duebell.model.record import Places
@@ -152,8 +152,7 @@ class SqliteStore:
             return self._put(write)
         if self._version(write.key) != write.expect:
             return False
-        if isinstance(write, Delete):
-            self._db.execute("DELETE FROM rows WHERE key = ?", [write.key])
+        self._db.execute("DELETE FROM rows WHERE key = ?", [write.key])
         return True
 
     def _put(self, put: Put) -> bool:

@@ -47,14 +47,7 @@ class Delete(Struct, frozen=True):
     expect: int | None
 
 
-class Check(Struct, frozen=True):
-    """Writes nothing, but fails its group if the row has changed."""
-
-    key: str
-    expect: int | None
-
-
-Write: TypeAlias = Put | Delete | Check
+Write: TypeAlias = Put | Delete
 
 
 class Result(Enum):

@@ -21,7 +21,7 @@ from duebell.backends.aws.dynamodb_items import (
     to_item,
     to_row,
 )
-from duebell.backends.store import Delete, Entry, Index, Put, Range, Result, Row, Write
+from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import Unavailable
 from duebell.model.record import FORMAT
 
@@ -146,8 +146,7 @@ class DynamoStore:
             action["ExpressionAttributeValues"] = {":expected": {"N": str(write.expect)}}
         if isinstance(write, Put):
             return {"Put": action | {"Item": to_item(write.row, self._write_shards)}}
-        name = "Delete" if isinstance(write, Delete) else "ConditionCheck"
-        return {name: action | {"Key": {"pk": {"S": write.key}}}}
+        return {"Delete": action | {"Key": {"pk": {"S": write.key}}}}
 
     def _query(
         self, index: IndexLayout, part: Range, limit: int, after: Entry | None, descending: bool

@@ -16,6 +16,7 @@ from duebell.cli.output.progress import progress
 from duebell.cli.output.text import FAILED, AsJson, counted, remark, report, show_error
 
 if TYPE_CHECKING:
+    from duebell.cli.jobs.import_file import JobLine
     from duebell.sdk.client.client import Client
 
 

@@ -1,10 +1,26 @@
-"""Read, decide, write if nothing changed, else read and decide again: for many changes at once.
+"""The commit loop: optimistic concurrency, for many changes at once.
 
-A change is a function of a Tx. It may be called several times, so it does no I/O of its own.
+A *change* is a function of a `Tx`. It reads records, decides, and saves records, all in memory.
+The loop repeats three steps until every change has a result:
+
+1. Decide. Call each change on the rows read so far. One that asks for a row that has not been
+   read is cut short by `NotLoaded`. Changes that touch the same row are put in one *bundle*, each
+   seeing the edits of those before it, so that they do not conflict with each other.
+2. Write. Send all bundles in one call. Each is atomic, and is conditional on the versions of the
+   rows that it edits. If a condition fails, its changes are decided again on fresh rows.
+3. Read. Fetch, in one call, all the rows that the interrupted changes asked for.
+
+So a hundred changes cost about one read and one write. In return, a change must keep three rules:
+
+- It may be called several times, so it does no I/O and changes nothing outside its `Tx`.
+- It must never catch `Exception`. That would swallow `NotLoaded`, and the change would go on to
+  decide without a row that does exist. Catch the specific error instead.
+- It must be safe to apply twice, because a write may be stored and its response lost.
 """
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -12,11 +28,11 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, field
 
 from duebell.backends.codec import encode_row
-from duebell.backends.store import Check, Delete, Put, Result, Write
+from duebell.backends.store import Delete, Put, Result, Write
 from duebell.base.errors import Contended, Unavailable
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
-from duebell.engine.transactions.transaction import Edit, NotLoaded, Snapshot, Tx
+from duebell.engine.transactions.transaction import Edits, NotLoaded, Snapshot, Tx
 from duebell.model.record import Message, Record
 
 T = TypeVar("T")
@@ -26,7 +42,7 @@ log = logging.getLogger("duebell")
 
 _CONFLICTS_ALLOWED = 10
 _OUTAGES_ALLOWED = 1
-# A transaction may hold 4 MB, and a row can reach 330 KB.
+# Rows in a bundle. A DynamoDB transaction may hold 4 MB, and a row can reach 330 KB.
 _BUNDLE_SIZE = 12
 _FIRST_BACKOFF = SECOND // 500
 
@@ -44,16 +60,18 @@ def commit(
     seen: Snapshot | None = None,
     read_first: Iterable[str] = (),
 ) -> Commit[T]:
-    """Apply each change on its own.
+    """Each change succeeds or fails on its own. Most callers want `apply`, which calls this.
 
-    `seen` saves reads; it may be stale, so give it only for rows that will be written.
-    `read_first` lets changes that need a read share one write with those that do not.
+    `seen` has rows that the caller holds already, which saves reading them. They may be stale,
+    and only a write finds that out, so give only rows that will be written.
+    `read_first` has keys to read before deciding. Changes that need them then share one write with
+    those that need no read.
     """
     return _CommitLoop(ctx, changes, seen or {}).run(set(read_first))
 
 
 def try_without_writing(ctx: Context, changes: Sequence[Change[T]]) -> list[T | Exception]:
-    """What the changes would return or raise. Nothing is written."""
+    """What the changes would return or raise."""
 
     def without_edits(change: Change[T], tx: Tx) -> T:
         result = change(tx)
@@ -78,6 +96,8 @@ def unwrap(result: T | Exception) -> T:
 
 
 class _Pending(Struct, eq=False):
+    """A change, with its latest result and how often its write has failed."""
+
     position: int
     change: Change[Any]
     result: Any = None
@@ -86,10 +106,8 @@ class _Pending(Struct, eq=False):
 
 
 class _Bundle(Struct, eq=False):
-    """Changes that share a row. They land as one group, rather than conflict with each other."""
-
     members: list[_Pending] = field(default_factory=list)
-    edits: dict[str, Edit] = field(default_factory=dict)
+    edits: Edits = field(default_factory=dict)
 
 
 class _CommitLoop(Generic[T]):
@@ -103,51 +121,55 @@ class _CommitLoop(Generic[T]):
         self._refresh(read_first)
         todo = self._all
         while todo:
-            bundles, unread, later = self._decide(todo)
+            bundles, not_loaded, later = self._decide(todo)
             later += self._write(bundles)
-            later += self._read(unread)
+            later += self._read(not_loaded)
             todo = sorted(later, key=lambda pending: pending.position)
         return Commit([pending.result for pending in self._all], self._saved)
 
     def _decide(
         self, todo: list[_Pending]
     ) -> tuple[list[_Bundle], dict[_Pending, list[str]], list[_Pending]]:
+        """Returns what to write, the changes that need rows, and those put off for a round."""
         now = self._ctx.clock.now()
-        planned: dict[str, Edit] = {}
-        owners: dict[str, _Bundle] = {}
-        unread, later = {}, []
+        planned: Edits = {}
+        bundle_of: dict[str, _Bundle] = {}
+        not_loaded, later = {}, []
         for pending in todo:
             tx = Tx(self._ctx, now, self._snapshot, planned)
             try:
                 pending.result = pending.change(tx)
             except NotLoaded as need:
-                unread[pending] = need.keys
+                not_loaded[pending] = need.keys
                 continue
             except Exception as error:
                 pending.result = error
                 tx.edits.clear()
-            shared = {owners[key] for key in tx.touched if key in owners}
+            # A result that rests on a planned edit holds only if that edit is stored. So even a
+            # change that edits nothing joins the bundle, and is decided again if it fails.
+            shared = {bundle_of[key] for key in tx.touched if key in bundle_of}
             if not shared and not tx.edits:
                 continue
             bundle = shared.pop() if shared else _Bundle()
+            # It rests on two bundles, of which only one may be stored, or its bundle is full.
             if shared or (bundle.edits and len(bundle.edits | tx.edits) > _BUNDLE_SIZE):
                 later.append(pending)
                 continue
             bundle.members.append(pending)
-            for key, edit in tx.edits.items():
-                if not (edit.guard and key in planned):
-                    planned[key] = bundle.edits[key] = edit
-                    owners[key] = bundle
-        return list(dict.fromkeys(owners.values())), unread, later
+            for key, record in tx.edits.items():
+                planned[key] = bundle.edits[key] = record
+                bundle_of[key] = bundle
+        return list(dict.fromkeys(bundle_of.values())), not_loaded, later
 
-    def _read(self, unread: dict[_Pending, list[str]]) -> list[_Pending]:
+    def _read(self, needs: dict[_Pending, list[str]]) -> list[_Pending]:
+        """Returns the changes to decide again."""
         try:
-            self._fetch({k for keys in unread.values() for k in keys if k not in self._snapshot})
+            self._fetch({k for keys in needs.values() for k in keys if k not in self._snapshot})
         except Unavailable as error:
-            for pending in unread:
+            for pending in needs:
                 pending.result = error
             return []
-        return list(unread)
+        return list(needs)
 
     def _fetch(self, keys: set[str]) -> None:
         if keys:
@@ -161,32 +183,30 @@ class _CommitLoop(Generic[T]):
         before = {key: self._snapshot[key] for bundle in bundles for key in bundle.edits}
         results = self._ctx.store.write([self._writes(bundle) for bundle in bundles])
         doubtful = {b: r for b, r in zip(bundles, results, strict=True) if r is not Result.WRITTEN}
-        self._land([bundle for bundle in bundles if bundle not in doubtful], before)
+        self._after_write([bundle for bundle in bundles if bundle not in doubtful], before)
         if not doubtful:
             return []
         self._back_off(doubtful)
-        # What a change only read is stale too, and must not be weighed against a newer row.
+        # Rows that a change only read may be stale too. Forget them all, so that no change
+        # compares an old row with a fresh one.
         self._snapshot.clear()
         self._refresh({key for bundle in doubtful for key in bundle.edits})
-        landed = [bundle for bundle in doubtful if self._has_landed(bundle)]
-        self._land(landed, before)
+        stored = [bundle for bundle in doubtful if self._was_stored(bundle)]
+        self._after_write(stored, before)
         return [
             pending
             for bundle, result in doubtful.items()
-            if bundle not in landed
+            if bundle not in stored
             for pending in bundle.members
             if _may_try_again(pending, result)
         ]
 
     def _writes(self, bundle: _Bundle) -> list[Write]:
         writes: list[Write] = []
-        for key, edit in bundle.edits.items():
+        for key, record in bundle.edits.items():
             seen = self._snapshot[key]
             expect = None if seen is None else seen.version
-            if edit.record is not None:
-                writes.append(Put(encode_row(edit.record), expect))
-            else:
-                writes.append(Check(key, expect) if edit.guard else Delete(key, expect))
+            writes.append(Put(encode_row(record), expect) if record else Delete(key, expect))
         return writes
 
     def _back_off(self, bundles: Iterable[_Bundle]) -> None:
@@ -197,32 +217,32 @@ class _CommitLoop(Generic[T]):
     def _refresh(self, keys: set[str]) -> None:
         for key in keys:
             self._snapshot.pop(key, None)
-        try:
+        # If the read fails, the changes ask for these rows again, and get the error then.
+        with suppress(Unavailable):
             self._fetch(keys)
-        except Unavailable:
-            # The next decision asks for these rows, and hears of the outage then.
-            return
 
-    def _has_landed(self, bundle: _Bundle) -> bool:
-        """The SDK resends a write whose answer was lost, and it then conflicts with itself."""
-        if all(edit == Edit(None) for edit in bundle.edits.values()):
-            return all(self._snapshot.get(key, "unread") is None for key in bundle.edits)
+    def _was_stored(self, bundle: _Bundle) -> bool:
+        """Whether a write that seemed to fail was stored after all.
+
+        botocore resends a write whose response was lost, and the copy then fails its condition.
+        Versions are random, so a row that has ours was written by us.
+        """
+        if not any(bundle.edits.values()):
+            return all(self._snapshot.get(key, "not read") is None for key in bundle.edits)
         return any(
-            edit.record is not None
-            and (seen := self._snapshot.get(key))
-            and seen.version == edit.record.version
-            for key, edit in bundle.edits.items()
+            record and (seen := self._snapshot.get(key)) and seen.version == record.version
+            for key, record in bundle.edits.items()
         )
 
-    def _land(self, bundles: list[_Bundle], before: Snapshot) -> None:
+    def _after_write(self, bundles: list[_Bundle], before: Snapshot) -> None:
+        """Send each message that a write has changed, and tell the logs and metrics."""
         changed: list[tuple[Record | None, Record]] = []
         for bundle in bundles:
-            for key, edit in bundle.edits.items():
-                if not edit.guard:
-                    self._snapshot[key] = edit.record
-                if edit.record is not None:
+            self._snapshot.update(bundle.edits)
+            for key, record in bundle.edits.items():
+                if record is not None:
                     old = before[key]
-                    changed.append((old if isinstance(old, Record) else None, edit.record))
+                    changed.append((old if isinstance(old, Record) else None, record))
         self._publish(
             [m for old, new in changed if (m := new.message()) and m != (old and old.message())]
         )
@@ -236,6 +256,7 @@ class _CommitLoop(Generic[T]):
 
 
 def _may_try_again(pending: _Pending, result: Result) -> bool:
+    """Counts the failure, and sets the error that stands if there is no further try."""
     if result is Result.CONFLICT:
         pending.conflicts += 1
         pending.result = Contended("the row keeps changing under this request; try again")

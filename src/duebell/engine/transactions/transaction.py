@@ -1,9 +1,8 @@
-"""One decision's view of the store. `ledger` does the reading and writing around it."""
+"""What one change sees of the store, and the edits that it asks for. `commit` does the I/O."""
 
 from collections.abc import Iterable, Mapping
 from typing import TypeVar, cast
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from duebell.backends.codec import check_format, decode_row
@@ -19,32 +18,33 @@ R = TypeVar("R", bound=Record)
 _LONGEST_ID = 1000
 
 Snapshot = dict[str, Row | Record | None]
-"""What was last seen under each key. A row is decoded when a decision first asks for it."""
+"""What was last read under each key. A row is decoded when a change first asks for it."""
+
+Edits = dict[str, Record | None]
+"""What each key is to hold. None deletes its row."""
 
 
 class NotLoaded(Exception):
-    """The decision needs these rows. The ledger reads them and asks again."""
+    """The change asked for rows that have not been read. `commit` reads them and calls it again."""
 
     def __init__(self, keys: list[str]) -> None:
         self.keys = keys
 
 
-class Edit(Struct, frozen=True):
-    """What a key is to hold: a record, nothing, or (for a guard) whatever it holds now."""
-
-    record: Record | None
-    guard: bool = False
-
-
 class Tx:
-    """Reads are free of locks; the edits land together, if none of their rows changed meanwhile."""
+    """Reads take no lock. The edits are stored together, unless an edited row changed meanwhile.
+
+    A row that is only read is not checked. If a decision must not outlive what it read there,
+    save that row too.
+    """
 
     def __init__(
-        self, ctx: Context, now: Instant, snapshot: Snapshot, planned: Mapping[str, Edit]
+        self, ctx: Context, now: Instant, snapshot: Snapshot, planned: Mapping[str, Record | None]
     ) -> None:
+        """`planned` has the edits of earlier changes in the same commit, which this one sees."""
         self.ctx = ctx
         self.now = now
-        self.edits: dict[str, Edit] = {}
+        self.edits: Edits = {}
         self.touched: set[str] = set()
         self._snapshot = snapshot
         self._planned = planned
@@ -52,9 +52,8 @@ class Tx:
     def get(self, kind: type[R], id: str) -> R | None:
         key = kind.key_of(id)
         self.touched.add(key)
-        edit = self.edits.get(key) or self._planned.get(key)
-        if edit and not edit.guard:
-            return cast("R | None", edit.record)
+        if key in self.edits or key in self._planned:
+            return cast("R | None", (self.edits if key in self.edits else self._planned)[key])
         if key not in self._snapshot:
             raise NotLoaded([key])
         seen = self._snapshot[key]
@@ -70,12 +69,12 @@ class Tx:
         return [self.get(kind, id) for id in ids]
 
     def prefetch(self, keys: Iterable[str]) -> None:
-        """Have these read in one go."""
-        if unread := [k for k in keys if k not in self._snapshot and k not in self._planned]:
-            raise NotLoaded(unread)
+        """Have these rows read in one request, where `get` would take one for each."""
+        if missing := [k for k in keys if k not in self._snapshot and k not in self._planned]:
+            raise NotLoaded(missing)
 
     def find(self, kind: type[R], id: str) -> R | None:
-        """For an id from a URL, which may be longer than any key that the store would accept."""
+        """`get` for an id from a URL, which may be longer than any key that the store accepts."""
         return self.get(kind, id) if len(id.encode()) <= _LONGEST_ID else None
 
     def require(self, kind: type[R], id: str) -> R:
@@ -86,32 +85,28 @@ class Tx:
 
     def save(self, record: R) -> R:
         record = replace(record, version=self.ctx.token())
-        self._edit(record.key_of(record.id), Edit(record))
+        self._edit(record.key_of(record.id), record)
         return record
 
     def create(self, record: R) -> R:
-        """Save under an id that nothing else can have, with no read first."""
+        """Save under a random id, which no row can have yet, and so with no read first."""
         self._snapshot.setdefault(record.key_of(record.id), None)
         return self.save(record)
 
     def delete(self, record: Record) -> None:
-        self._edit(record.key_of(record.id), Edit(None))
-
-    def guard(self, kind: type[Record], id: str) -> None:
-        """Let the other edits land only if this row is still as it was read."""
-        if (key := kind.key_of(id)) not in self.edits:
-            self._edit(key, Edit(None, guard=True))
+        self._edit(record.key_of(record.id), None)
 
     def _has_expired(self, seen: Row | Record) -> bool:
-        # TTL deletes days late.
+        # DynamoDB may keep an expired row for days, so reads check the expiry themselves.
         return seen.kept_until is not None and seen.kept_until <= self.now
 
-    def _edit(self, key: str, edit: Edit) -> None:
+    def _edit(self, key: str, record: Record | None) -> None:
+        # The write is conditional on the stored version, so the row must have been read.
         if key not in self._snapshot and key not in self._planned:
             raise NotLoaded([key])
         seen = self._snapshot.get(key)
-        # A change that never read the row must not overwrite a later release's either.
+        # Decoding checks the format, but a change may overwrite a row that it never decoded.
         if isinstance(seen, Row) and not self._has_expired(seen):
             check_format(seen.format, key)
         self.touched.add(key)
-        self.edits[key] = edit
+        self.edits[key] = record
