@@ -136,8 +136,10 @@ def test_json_may_have_tabs_and_escaped_emoji(read):
         ("s.yaml", "\n# Åse".encode("cp1252"), ":2: is not UTF-8"),
         ("s.json", "", ": has no list of schedules"),
         ("s.json", "[\n{},\n,]", ":3: is not JSON"),
-        ("s.json", "[\nNaN]", ":2: is not JSON"),
-        ("s.json", '{"schedules": [],\n"schedules": []}', ":2: schedules: is given twice"),
+        ("s.json", "[\nNaN]", ": is not JSON: NaN"),
+        ("s.json", '{"schedules": [],\n"schedules": []}', ": schedules: is given twice"),
+        ("s.json", '[{"id": "a", "every": "often", "job": {"task": "t"}}]', ": [0].every: "),
+        ("s.json", '[{"id": "a", "every": 1, "job": {"task": "\\ud800"}}]', ": [0]: "),
     ],
 )
 def test_a_error_names_the_place_and_the_cause(rejection, name, content, start):

@@ -1,4 +1,4 @@
-"""Read YAML or JSON into plain values, and remember the line of each.
+"""Read YAML or JSON into plain values, and for YAML remember the line of each.
 
 PyYAML only parses here. Its own typing would read NO as false, 1:30 as 90 and 010 as 8, and would
 round long numbers.
@@ -6,7 +6,7 @@ round long numbers.
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ import yaml
 from msgspec import Raw
 
 from duebell.base import bounds
-from duebell.base.text import quoted
+from duebell.base.text import printable, quoted
 
 FieldPath: TypeAlias = tuple[str | int, ...]
 
@@ -33,7 +33,6 @@ _NUMBER_TO_SOME = re.compile(
     re.IGNORECASE,
 )
 _BOOLEAN_TO_SOME = ("yes", "no", "on", "off")
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:]+')
 _UNQUOTED_CRON = re.compile(r"""cron["']?\s*:\s*[*@]""")
 _FALSE_SPACE = re.compile(r"^[ -]*\xa0|^[^#\"']*:\xa0")
 _FALSE_SPACE_CAUSE = "has a no-break space where YAML needs a plain one; type it again"
@@ -61,10 +60,12 @@ class Document:
         self._lines: dict[FieldPath, int] = {}
         self._values = 0
         text = _read(path)
-        parse = _parse_json if path.suffix.lower() == ".json" else _parse_yaml
         try:
-            root = parse(text) if text.strip() else None
-            self.value = None if root is None else self._convert(root, ())
+            if path.suffix.lower() == ".json" and text.strip():
+                self.value = _parse_json(text)
+            else:
+                root = _parse_yaml(text.rstrip() and text)
+                self.value = None if root is None else self._convert(root, ())
         except RecursionError:
             raise Malformed(None, "is nested too deeply, or an alias refers to itself") from None
 
@@ -182,41 +183,21 @@ def _parse_yaml(text: str) -> yaml.Node | None:
     return root
 
 
-def _parse_json(text: str) -> yaml.Node:
-    """Not by PyYAML, which refuses tabs and splits an escaped emoji in two."""
+def _parse_json(text: str) -> Any:
+    """PyYAML cannot do this: it rejects tabs, and splits an escaped emoji in two."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
+                raise Malformed(None, f"{printable(name)}: is given twice")
+        return dict(pairs)
+
+    def reject(word: str) -> None:
+        raise Malformed(None, f"is not JSON: {word} is not a number")
+
     try:
-        json.loads(text, parse_int=str, parse_float=str)
+        return json.loads(
+            text, parse_int=Raw, parse_float=Raw, parse_constant=reject, object_pairs_hook=unique
+        )
     except json.JSONDecodeError as error:
         raise Malformed(error.lineno, f"is not JSON: {error.msg} (column {error.colno})") from None
-    [root] = _json_nodes(_json_tokens(text))
-    return root
-
-
-def _json_tokens(text: str) -> Iterator[tuple[str, Any]]:
-    line = 0
-    for token in _JSON_TOKEN.findall(text):
-        if token == "\n":
-            line += 1
-        elif token in ("NaN", "Infinity", "-Infinity"):
-            raise Malformed(line + 1, f"is not JSON: {token} is not a number")
-        else:
-            yield token, yaml.Mark("", 0, line, 0, None, 0)
-
-
-def _json_nodes(tokens: Iterator[tuple[str, Any]]) -> list[yaml.Node]:
-    """The values up to the next closing bracket, in text that is known to be JSON."""
-    nodes: list[yaml.Node] = []
-    for token, mark in tokens:
-        if token in ("]", "}"):
-            break
-        if token == "[":
-            nodes.append(yaml.SequenceNode(_PLAIN, _json_nodes(tokens), mark))
-        elif token == "{":
-            inner = _json_nodes(tokens)
-            pairs = list(zip(inner[::2], inner[1::2], strict=True))
-            nodes.append(yaml.MappingNode(_PLAIN, pairs, mark))
-        elif token.startswith('"'):
-            nodes.append(yaml.ScalarNode(_TEXT, json.loads(token), mark))
-        else:
-            nodes.append(yaml.ScalarNode(_PLAIN, token, mark))
-    return nodes

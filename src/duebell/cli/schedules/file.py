@@ -74,13 +74,14 @@ class ScheduleFile:
             yield FileProblem(
                 None, f"has over {bounds.BATCH_SIZE} schedules; split it into two files"
             )
-        first_lines: dict[str, int | None] = {}
+        first_use: dict[str, str] = {}
         for position, body in enumerate(self.schedules):
             place = (*self._root, position)
             if isinstance(body, dict) and isinstance(id := body.get("id"), str):
-                if id in first_lines:
-                    yield self._problem(place, f"id: {id} is on line {first_lines[id]} too")
-                first_lines.setdefault(id, self._document.line_of((*place, "id")))
+                if id in first_use:
+                    yield self._problem(place, f"id: {id} is {first_use[id]} too")
+                line = self._document.line_of((*place, "id"))
+                first_use.setdefault(id, f"on line {line}" if line else f"in {spell(place)}")
             yield from self._validate(NamedSchedule, body, place)
 
     def _validate(
