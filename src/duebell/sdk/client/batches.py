@@ -1,6 +1,7 @@
 """What makes the client's creations safe to repeat, alone or in a batch."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -19,14 +20,19 @@ def send_batch(http: Transport, kind: str, bodies: Sequence[Mapping[str, object]
     def send(bodies: Sequence[Mapping[str, object]]) -> list[Any]:
         return list(http.request("POST", "v1", kind, "batch", body={kind: bodies})["items"])
 
-    items, pauses = send(bodies), http.pauses()
-    while left := [n for n, item in enumerate(items) if item["status"] == Unavailable.status]:
-        try:
-            next(pauses)
-            again = send([bodies[n] for n in left])
-        except (StopIteration, Unavailable):
-            # The caller still needs to hear of the items that did land.
-            break
-        for n, item in zip(left, again, strict=True):
-            items[n] = item
+    def untaken() -> list[int]:
+        return [n for n, item in enumerate(items) if item["status"] == Unavailable.status]
+
+    def resend(is_repeat: bool) -> None:
+        if is_repeat:
+            left = untaken()
+            for n, item in zip(left, send([bodies[n] for n in left]), strict=True):
+                items[n] = item
+        if untaken():
+            raise Unavailable
+
+    items = send(bodies)
+    # Whatever happens to the rest, the caller needs to hear of the items that were stored.
+    with suppress(Unavailable):
+        http.retrying(resend)
     return items

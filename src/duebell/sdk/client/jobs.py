@@ -81,17 +81,20 @@ class Jobs:
 
     def retry(self, id: str) -> JobInfo:
         """Replay a dead job."""
-        # A blind repeat would replay a job that has died again. Its count says what landed.
-        replays, pauses = self.get(id).replays, self._http.pauses()
-        while True:
+        replays = self.get(id).replays
+
+        def replay(is_repeat: bool) -> JobInfo:
+            # If an earlier try worked and the job has died again, it must not be replayed twice.
+            if is_repeat and (job := self.get(id)).replays > replays:
+                return job
             try:
                 return self._call("POST", id, "retry", once=True)
-            except (Conflict, Unavailable) as error:
-                again = isinstance(error, Unavailable) and any(True for _ in pauses)
+            except (Conflict, Unavailable):
                 if (job := self.get(id)).replays > replays:
                     return job
-                if not again:
-                    raise
+                raise
+
+        return self._http.retrying(replay)
 
     def retry_matching(self, **options: Unpack[BulkOptions]) -> BulkResult:
         """Replay every dead job that matches."""

@@ -1,9 +1,10 @@
 """The client's calls about schedules."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any, Unpack
 
-from duebell.base.errors import NotFound, Unavailable
+from duebell.base.errors import NotFound
 from duebell.base.time import TimeLike
 from duebell.model.answers import JobInfo
 from duebell.model.schedule_answers import (
@@ -60,21 +61,12 @@ class Schedules:
         return ScheduleInfo.model_validate(self._call("PATCH", id, body=fields))
 
     def delete(self, id: str) -> None:
-        try:
-            self._http.request("DELETE", "v1", "schedules", id, once=True)
-            return
-        except Unavailable as error:
-            failure = error
-        for _ in self._http.pauses():
-            try:
+        def delete(is_repeat: bool) -> None:
+            # On a repeat, a missing schedule means that an earlier try deleted it.
+            with suppress(NotFound) if is_repeat else nullcontext():
                 self._http.request("DELETE", "v1", "schedules", id, once=True)
-                return
-            except NotFound:
-                # An earlier try landed, and its answer was lost.
-                return
-            except Unavailable as error:
-                failure = error
-        raise failure
+
+        self._http.retrying(delete)
 
     def pause(self, id: str, *, note: str | None = None) -> ScheduleInfo:
         return ScheduleInfo.model_validate(self._call("POST", id, "pause", body={"note": note}))

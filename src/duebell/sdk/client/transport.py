@@ -1,15 +1,18 @@
 """HTTP for the client: timeouts, retries, and problem documents turned back into errors."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import urllib3
 
 from duebell.base import errors, jsontext
 from duebell.base.errors import DuebellError, Invalid, Unavailable
+
+T = TypeVar("T")
 
 _ERRORS = {
     kind.status: kind
@@ -81,11 +84,16 @@ class Transport:
                 return
             query = {**query, "cursor": page["cursor"]}
 
-    def pauses(self) -> Iterator[None]:
-        """Waits before each retry, for a call that must decide for itself what to repeat."""
+    def retrying(self, call: Callable[[bool], T]) -> T:
+        """Repeat a call while it raises Unavailable, where resending the request is not safe.
+
+        The call is told whether it is a repeat, so that it can allow for an earlier try's effect.
+        """
         for retry in range(self._retries):
+            with suppress(Unavailable):
+                return call(retry > 0)
             time.sleep(min(_BACKOFF_SECONDS * 2**retry, _LONGEST_WAIT_SECONDS))
-            yield
+        return call(self._retries > 0)
 
     def send(
         self, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool = False
