@@ -6,10 +6,9 @@ import typer
 
 from duebell.base.errors import Conflict, DuebellError, Invalid, NotFound, Unavailable
 from duebell.cli.connect import DryRun, Yes, confirm, connect
-from duebell.cli.jobs import filters as by
+from duebell.cli.jobs.filters import with_filters
 from duebell.cli.jobs.options import given
 from duebell.cli.output.text import FAILED, AsJson, counted, remark, say, show_error, show_json
-from duebell.cli.output.times import Timezone, read_time
 from duebell.model.job import FINISHED, State
 from duebell.model.views import problem_view
 
@@ -20,39 +19,20 @@ if TYPE_CHECKING:
 _IDS_SHOWN = 20
 
 
+@with_filters
 def change(
+    where: dict[str, Any],
     ctx: typer.Context,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Or else filters.")] = None,
-    task: by.Task = None,
-    queue: by.Queue = None,
-    group: by.Group = None,
-    schedule: by.Schedule = None,
-    reason: by.Why = None,
-    error: by.Error = None,
-    error_group: by.ErrorGroup = None,
-    since: by.Since = None,
-    until: by.Until = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Every job, with no filter.", rich_help_panel="Filters")
     ] = False,
-    timezone: Timezone = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     cancel = ctx.info_name == "cancel"
-    where = given(
-        task=task,
-        queue=queue,
-        group=group,
-        schedule_id=schedule,
-        reason=reason,
-        error=error,
-        error_group=error_group,
-        since=read_time("--since", since, timezone),
-        until=read_time("--until", until, timezone),
-        all=everything or None,
-    )
+    where |= given(all=everything or None)
     if bool(ids) == bool(where):
         cause = "not both" if ids else "or --all"
         raise Invalid(f"ID: give ids, or filters such as --task and --since, {cause}")

@@ -1,6 +1,6 @@
 """`duebell jobs`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,8 +8,8 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.cli.connect import connect
 from duebell.cli.jobs import cancel_retry, import_jobs, options
-from duebell.cli.jobs import filters as by
 from duebell.cli.jobs.display import COLUMNS, show_job
+from duebell.cli.jobs.filters import with_filters
 from duebell.cli.jobs.options import given, read_body, read_json, with_attempts
 from duebell.cli.output.tables import DEFAULT_LIMIT, Limit, show_list, show_table
 from duebell.cli.output.text import AsJson, remark, report, show_json
@@ -29,37 +29,17 @@ Delay = Annotated[
 
 
 @cli.command("list")
+@with_filters
 def list_jobs(
+    where: dict[str, Any],
     state: Annotated[JobState | None, typer.Option(rich_help_panel="Filters")] = None,
-    task: by.Task = None,
-    queue: by.Queue = None,
-    group: by.Group = None,
-    schedule: by.Schedule = None,
-    reason: by.Why = None,
-    error: by.Error = None,
-    error_group: by.ErrorGroup = None,
-    since: by.Since = None,
-    until: by.Until = None,
-    timezone: Timezone = None,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
 ) -> None:
     """List jobs: the latest first, or for an unfinished state the soonest."""
-    start, end = read_time("--since", since, timezone), read_time("--until", until, timezone)
+    page_size = min(limit + 1, bounds.PAGE_SIZE) if limit else bounds.PAGE_SIZE
     with connect() as client:
-        jobs = client.jobs.list(
-            state=state,
-            task=task,
-            queue=queue,
-            group=group,
-            schedule_id=schedule,
-            reason=reason,
-            error=error,
-            error_group=error_group,
-            since=start,
-            until=end,
-            page_size=min(limit + 1, bounds.PAGE_SIZE) if limit else bounds.PAGE_SIZE,
-        )
+        jobs = client.jobs.list(state=state, page_size=page_size, **where)
         show_list(jobs, COLUMNS, "No jobs match.", as_json, limit)
 
 

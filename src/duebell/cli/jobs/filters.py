@@ -1,24 +1,55 @@
-"""The options that pick jobs."""
+"""The options that pick jobs, declared once for `jobs list`, `jobs cancel` and `jobs retry`."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
+from duebell.cli.jobs.options import given
+from duebell.cli.output.times import Timezone, read_time
 from duebell.model.job import Reason
 
-_PANEL = "Filters"
+
+def _option(metavar: str, help: str) -> object:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Filters")
 
 
-def _filter(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=_PANEL)
+def _read_filters(
+    task: Annotated[str | None, _option("NAME", "Jobs of this task.")] = None,
+    queue: Annotated[str | None, _option("NAME", "Jobs in this queue.")] = None,
+    group: Annotated[str | None, _option("NAME", "Jobs in this group.")] = None,
+    schedule: Annotated[str | None, _option("ID", "Runs of this schedule.")] = None,
+    reason: Annotated[Reason | None, _option("WHY", "Such as attempts_exhausted.")] = None,
+    error: Annotated[str | None, _option("TEXT", "Part of the error's text.")] = None,
+    error_group: Annotated[str | None, _option("TEXT", "An error as `jobs dead` shows it.")] = None,
+    since: Annotated[str | None, _option("TIME", 'Ended, or else due: "2h" or ISO 8601.')] = None,
+    until: Annotated[str | None, _option("TIME", 'Likewise; "+2h" is two hours from now.')] = None,
+    timezone: Timezone = None,
+) -> dict[str, Any]:
+    return given(
+        task=task,
+        queue=queue,
+        group=group,
+        schedule_id=schedule,
+        reason=reason,
+        error=error,
+        error_group=error_group,
+        since=read_time("--since", since, timezone),
+        until=read_time("--until", until, timezone),
+    )
 
 
-Task = Annotated[str | None, _filter("NAME", "Jobs of this task.")]
-Queue = Annotated[str | None, _filter("NAME", "Jobs in this queue.")]
-Group = Annotated[str | None, _filter("NAME", "Jobs in this group.")]
-Schedule = Annotated[str | None, _filter("ID", "Runs of this schedule.")]
-Why = Annotated[Reason | None, _filter("WHY", "Such as attempts_exhausted or expired.")]
-Error = Annotated[str | None, _filter("TEXT", "Part of the error's text.")]
-ErrorGroup = Annotated[str | None, _filter("TEXT", "An error just as `jobs dead` shows it.")]
-Since = Annotated[str | None, _filter("TIME", 'Ended, or else due, since: "2h" or ISO 8601.')]
-Until = Annotated[str | None, _filter("TIME", 'Likewise; "+2h" is two hours from now.')]
+def with_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the filter options to a command, whose first parameter gets those that were given."""
+    filters = inspect.signature(_read_filters).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        command(_read_filters(**{name: options.pop(name) for name in filters}), **options)
+
+    # Typer finds a command's options in its signature, and has no way to share a group of them.
+    run.__signature__ = inspect.Signature([*own, *filters.values()])  # type: ignore[attr-defined]
+    return run
