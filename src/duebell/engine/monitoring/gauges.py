@@ -7,12 +7,9 @@ from duebell.base.time import Duration
 from duebell.engine.context import Context
 from duebell.engine.monitoring import status
 from duebell.engine.pagination import list_records
-from duebell.model.job import Job, State
-from duebell.model.record import Lane
 from duebell.model.requests import PageQuery
 from duebell.model.schedule import UNHEALTHY_SCHEDULES, Schedule
 
-_JOBS = PageQuery(limit=100)
 _SCHEDULES = PageQuery(limit=status.COUNTED_UP_TO)
 
 
@@ -32,21 +29,11 @@ def measure(ctx: Context) -> Gauges:
     ).items
     needs_workers = any(queue.worker for queue in ctx.queues.values())
     workers = status.live_workers(ctx) if needs_workers else []
+    unstarted, now = status.oldest_unstarted(ctx), ctx.clock.now()
     return Gauges(
         oldest_overdue=status.oldest_overdue(ctx),
-        oldest_unstarted=_oldest_unstarted(ctx),
+        oldest_unstarted=now - min([now, *unstarted.values()]),
         late_schedules=sum(schedule.late_for is not None for schedule in unhealthy),
         failures_in_a_row=max((schedule.consecutive_failures for schedule in unhealthy), default=0),
         queues_without_worker=status.queues_without_worker(ctx, workers),
     )
-
-
-def _oldest_unstarted(ctx: Context) -> Duration:
-    # Stuck jobs are at the front of the lane, or at its back once rescue has put them off.
-    lane = [Range(Lane.ACTIVE)]
-    jobs = list(list_records(ctx, Job, Index.LANE, lane, _JOBS).items)
-    if len(jobs) == _JOBS.limit:
-        jobs += list_records(ctx, Job, Index.LANE, lane, _JOBS, descending=True).items
-    now = ctx.clock.now()
-    due = [max(job.run_at, job.created_at) for job in jobs if job.state is State.QUEUED]
-    return now - min([now, *due])

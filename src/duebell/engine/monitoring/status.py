@@ -1,6 +1,5 @@
 """Say in words what is wrong, from a bounded number of reads."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -105,6 +104,21 @@ def oldest_overdue(ctx: Context) -> Duration:
     return sum(now - entry.at for entry in ctx.store.page(Index.LANE, ranges, limit=1))
 
 
+def oldest_unstarted(ctx: Context) -> dict[str, Instant]:
+    """For each queue, when the oldest of a sample of its queued jobs fell due."""
+    # Stuck jobs are at the front of the lane, or at its back once a rescue has put them off.
+    lane = [Range(Lane.ACTIVE)]
+    jobs = list_records(ctx, Job, Index.LANE, lane, _SAMPLE).items
+    if len(jobs) == _SAMPLE.limit:
+        jobs += list_records(ctx, Job, Index.LANE, lane, _SAMPLE, descending=True).items
+    oldest: dict[str, Instant] = {}
+    for job in jobs:
+        if job.state is State.QUEUED:
+            due = max(job.run_at, job.created_at)
+            oldest[job.spec.queue] = min(due, oldest.get(job.spec.queue, due))
+    return oldest
+
+
 def _check_sweeper(
     heartbeat: SweepHeartbeat | None, overdue: Duration, now: Instant
 ) -> Iterator[Finding]:
@@ -123,19 +137,13 @@ def _check_sweeper(
 
 
 def _check_consumers(ctx: Context, now: Instant) -> Iterator[Finding]:
-    # Stuck jobs are at the front of the lane, or at its back once rescue has put them off.
-    late = defaultdict(list)
-    for descending in False, True:
-        ranges = [Range(Lane.ACTIVE)]
-        for job in list_records(ctx, Job, Index.LANE, ranges, _SAMPLE, descending=descending).items:
-            if job.state is State.QUEUED and now - max(job.run_at, job.created_at) > _STUCK_AFTER:
-                late[job.spec.queue].append(max(job.run_at, job.created_at))
-    for queue, times in late.items():
-        message = (
-            f"The consumer of queue {queue} is not starting jobs: one has been due for "
-            f"{_about(now - min(times))}. It is down, or it has a backlog."
-        )
-        yield Finding(Code.JOBS_NOT_STARTING, queue, message)
+    for queue, due in oldest_unstarted(ctx).items():
+        if now - due > _STUCK_AFTER:
+            message = (
+                f"The consumer of queue {queue} is not starting jobs: one has been due for "
+                f"{_about(now - due)}. It is down, or it has a backlog."
+            )
+            yield Finding(Code.JOBS_NOT_STARTING, queue, message)
 
 
 def _check_queues(
