@@ -1,9 +1,9 @@
-"""Answers are built as plain dicts, so only these tests hold them to the declared models."""
+"""Responses on the wire match their models, and the OpenAPI document and the manual list them."""
 
 import re
 from pathlib import Path
 
-from duebell.model.answers import Problem
+from duebell.schemas.base import Problem
 from tests.support import START, put_schedule, submit
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -1,9 +1,8 @@
 import re
-from unittest.mock import patch
 
 import pytest
 
-from duebell.api.roles import ROLES
+from duebell.api.app import Api
 
 PUBLIC = {"GET /", "GET /console/<file>", "GET /healthz"}
 ADMIN_ONLY = re.compile(
@@ -12,7 +11,7 @@ ADMIN_ONLY = re.compile(
 
 
 def least_role(name):
-    """Stated apart from the table, so that a slip in it shows."""
+    """Stated apart from the routes, so that a slip in one shows."""
     if ADMIN_ONLY.fullmatch(name):
         return "admin"
     return "viewer" if name.startswith("GET") or name.endswith("/preview") else "producer"
@@ -37,7 +36,8 @@ def test_every_route_with_every_kind_of_key(scheduler):
     )
     scheduler.request("DELETE", f"/v1/keys/{revoked['id']}")
     scheduler.skip(seconds=60)
-    for name in ROLES:
+    routes = Api(scheduler.ctx, require_keys=True).routes
+    for name in (f"{route.method} {route.path}" for route in routes):
         for key in None, revoked["key"], expired["key"]:
             assert (status(scheduler, name, key) == 401) == (name not in PUBLIC), name
         for role, key in keys.items():
@@ -46,16 +46,6 @@ def test_every_route_with_every_kind_of_key(scheduler):
                 name,
                 role,
             )
-
-
-def test_the_table_names_exactly_the_routes(local):
-    assert {f"{route.method} {route.path}" for route in local.api.routes} == set(ROLES)
-
-
-def test_a_route_without_an_entry_is_rejected_even_to_an_admin(local):
-    with patch.dict(ROLES):
-        del ROLES["GET /v1/jobs"]
-        assert status(local, "GET /v1/jobs", local.key) == 403
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_one_of_many_racing_writers_wins(store):
 
 
 def test_each_index_holds_only_its_own_places(store):
-    insert(store, *(row(index.value, **{index.value: ("x", 5)}) for index in Index))
+    insert(store, *(row(index.value, **{index.name.lower(): ("x", 5)}) for index in Index))
     for index in Index:
         assert store.page(index, [Range("x")], limit=9) == [Entry(5, index.value)]
 
@@ -159,7 +159,7 @@ def test_a_cursor_outlives_its_row(store):
 def test_a_cursor_passes_each_of_many_equal_times_once(store, index, descending):
     entries = [Entry(4, "z"), *(Entry(5, f"k{n}") for n in range(22)), Entry(6, "a")]
     places = {entry.key: ("xy"[n % 2], entry.at) for n, entry in enumerate(entries)}
-    insert(store, *(row(key, **{index.value: place}) for key, place in places.items()))
+    insert(store, *(row(key, **{index.name.lower(): place}) for key, place in places.items()))
     found = walk(store, index, [Range("x"), Range("y")], 4, descending)
     assert found == sorted(entries, reverse=descending)
 

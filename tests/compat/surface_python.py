@@ -23,7 +23,7 @@ from typing import (
 
 import duebell
 import duebell_cdk
-from duebell.model.answers import JobInfo
+from duebell.schemas.jobs import JobInfo
 from duebell.testing import kit, plugin
 from tests.compat.surface import ANY, STEP
 

@@ -12,7 +12,7 @@ from duebell.backends.codec import encode_message
 from duebell.backends.store import Put, Result, Row
 from duebell.base.errors import NewerFormat
 from duebell.engine.attempts.batch import Ended, commit_batch
-from duebell.engine.attempts.consumer import Consumer
+from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.monitoring import workers
 from duebell.engine.security import signing_secrets
 from duebell.engine.sweeper import rescue
@@ -179,7 +179,7 @@ def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatc
     rows = make_newer(cloud, [f"job#{job.id}"])
     newer_message(cloud, "other")
     poller = SqsPoller(cloud.ctx, [SqsReceiver(cloud.sqs, "other", cloud.urls["other"])], slots=4)
-    consumer = Consumer(handlers=TaskTarget(script.app), default_timeout=1, max_timeout=1)
+    consumer = ConsumerConfig(handlers=TaskTarget(script.app), default_timeout=1, max_timeout=1)
     poller.poll("other")
     [due] = poller.inbox.take("other", cloud.clock.now(), 4)
     poller.after_batch(commit_batch(cloud.ctx, consumer, [], [due]), running=0)

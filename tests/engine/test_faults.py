@@ -31,7 +31,7 @@ def rewrite(scheduler, key, **fields):
     ]
 
 
-@pytest.mark.parametrize("answer", [Result.CONFLICT, Result.UNAVAILABLE])
+@pytest.mark.parametrize("response", [Result.CONFLICT, Result.UNAVAILABLE])
 def test_writes_that_land_while_their_responses_are_lost_count_once(local, script, response):
     write = local.ctx.store.write
     with patch.object(local.ctx.store, "write", lambda groups: [response for _ in write(groups)]):

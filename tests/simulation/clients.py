@@ -12,8 +12,9 @@ from duebell.engine.queues import pause
 from duebell.engine.schedules import actions, backfill, define
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import unwrap
-from duebell.model.requests import JobPatch, JobRequest
-from duebell.model.schedule_requests import BackfillRequest, SchedulePatch, ScheduleRequest
+from duebell.schemas.jobs import JobPatch, JobRequest
+from duebell.schemas.schedule_actions import BackfillRequest
+from duebell.schemas.schedules import SchedulePatch, ScheduleRequest
 from tests.simulation.checker import LIMITS, payload_for
 from tests.simulation.deployment import QUEUES
 from tests.simulation.world import Crash

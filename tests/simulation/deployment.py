@@ -7,12 +7,13 @@ from duebell.base.errors import Unavailable
 from duebell.base.time import MINUTE, SECOND
 from duebell.engine.attempts.batch import Ended, commit_batch
 from duebell.engine.attempts.consumer import ConsumerConfig
-from duebell.engine.context import Context, QueueInfo
+from duebell.engine.context import Context
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.job_spec import TaskTerms
+from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE
 from duebell.runtime.aws.lambda_sweeper import handle_sweeper_event
 from duebell.runtime.aws.sqs_batch import LONGEST_HOLD, send_again

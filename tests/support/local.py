@@ -9,9 +9,10 @@ from duebell.backends.sqlite import SqliteStore
 from duebell.base import bounds
 from duebell.base.time import MINUTE, SECOND, to_instant
 from duebell.engine.attempts.consumer import ConsumerConfig
-from duebell.engine.context import Context, QueueInfo
+from duebell.engine.context import Context
 from duebell.engine.security import api_keys
 from duebell.engine.sweeper import sweep, timer_messages
+from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
 from duebell.model.security.api_key import Role
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool

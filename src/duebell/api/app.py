@@ -8,20 +8,30 @@ from functools import cached_property
 from typing import Any, cast
 from urllib.parse import quote
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValidationError
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from duebell.api import auth
-from duebell.api.routes import console, jobs, keys, metrics, queues, schedules, status, webhooks
-from duebell.api.routing import Call, Reply, Route, problem, reply
+from duebell.api.routes import (
+    bulk,
+    console,
+    jobs,
+    keys,
+    metrics,
+    queues,
+    schedules,
+    status,
+    webhooks,
+)
+from duebell.api.routing import Call, Reply, Route, problem
 from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid, MethodNotAllowed, NotFound, TooLarge
 from duebell.base.text import quoted
 from duebell.base.version import VERSION
 from duebell.engine.context import Context
-from duebell.model.answers import Health
-from duebell.model.fields import to_error
+from duebell.model.security.api_key import Role
+from duebell.schemas.errors import to_error
 
 log = logging.getLogger("duebell")
 
@@ -42,18 +52,9 @@ class Api:
         self._resolver = APIGatewayHttpResolver(
             enable_validation=True, json_body_deserializer=_load_body
         )
-        self.routes = [
-            *jobs.routes.all,
-            *schedules.routes.all,
-            *status.routes.all,
-            *queues.routes.all,
-            *keys.routes.all,
-            *metrics.routes.all,
-            *webhooks.routes.all,
-            *console.routes.all,
-            Route("GET", "/healthz", check_health, {200: Health}),
-            Route("GET", "/openapi.json", self._serve_openapi, {}),
-        ]
+        resources = jobs, schedules, status, queues, bulk, keys, metrics, webhooks, console
+        self.routes = [route for resource in resources for route in resource.routes.all]
+        self.routes.append(Route("GET", "/openapi.json", Role.VIEWER, self._serve_openapi))
         # As the resolver does, try fixed paths before those with parameters.
         self.routes.sort(key=lambda route: "<" in route.path)
         for route in self.routes:
@@ -106,7 +107,7 @@ class Api:
         return response
 
     def _serve_openapi(self, call: Call) -> Reply:
-        return Response(200, "application/json", self.openapi)
+        return Reply(200, "application/json", self.openapi)
 
     @cached_property
     def openapi(self) -> str:
@@ -119,14 +120,6 @@ class Api:
             security_schemes={"key": HTTPBearer()},
             security=[{"key": []}],
         )
-
-
-def check_health(call: Call) -> Reply:
-    """Tell that the API is up
-
-    Needs no key.
-    """
-    return reply({"status": "ok"})
 
 
 def _routable(path: str) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from duebell.api.roles import ROLES
 from duebell.api.routing import Route
 from duebell.base.errors import Forbidden, Unauthorized
 from duebell.base.net import is_loopback
@@ -19,14 +18,12 @@ def authorize(
     """With no route, a key is still needed to learn that there is none."""
     if not require_keys:
         _require_local_caller(headers)
-    name = route and f"{route.method} {route.path}"
-    if name is not None and name not in ROLES:
-        raise Forbidden(f"path: no role may call {name}")
-    needed = Role.VIEWER if name is None else ROLES[name]
+    needed = route.role if route else Role.VIEWER
     if needed is None or not require_keys:
         return None
     key = _require_key(ctx, headers)
-    if not key.role.covers(needed):
+    if route and not key.role.covers(needed):
+        name = f"{route.method} {route.path}"
         raise Forbidden(
             f"Authorization: {name} needs the role {needed}, and this key is {key.role}"
         )

@@ -6,23 +6,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
 from urllib.parse import unquote
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools import event_handler
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from pydantic import BaseModel
 
-from duebell.base import jsontext
 from duebell.base.errors import DuebellError
 from duebell.engine.context import Context
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
-from duebell.model.answers import Problem
 from duebell.model.security.api_key import Role, StoredKey
-from duebell.model.views import problem_view
+from duebell.schemas.base import Problem, Response, dump_response, problem_of
 
-Reply = Response[str]
-Handler = TypeVar("Handler", bound=Callable[..., Reply])
+R = TypeVar("R", bound=Response, covariant=True)
+
+Reply = event_handler.Response[str]
+"""A whole HTTP response. Only routes that do not respond in JSON make one themselves."""
+Result: TypeAlias = "Response | Upserted[Response] | Reply"
+Handler = TypeVar("Handler", bound=Callable[..., Result])
 
 PROBLEM_JSON = "application/problem+json"
 _ERROR_STATUSES = (401, 403, 404, 409, 413, 422, 503)
@@ -48,12 +51,29 @@ class Call:
         audit.record(self.ctx, self.actor, action, targets, detail)
 
 
+class Upserted(NamedTuple, Generic[R]):
+    """A response with status 201 if the request created its subject, and otherwise 200."""
+
+    body: R
+    created: bool
+
+
 @dataclass(frozen=True)
 class Route:
     method: str
     path: str
-    handler: Callable[..., Reply]
-    responses: Mapping[int, type[BaseModel]]
+    role: Role | None
+    """The least that a key needs. With None, no key is needed."""
+    handler: Callable[..., Result]
+    status: int = 200
+
+    @cached_property
+    def responses(self) -> dict[int, type[BaseModel]]:
+        """The model for each status of success, from the handler's return type."""
+        returned = inspect.get_annotations(self.handler, eval_str=True)["return"]
+        if getattr(returned, "__origin__", None) is Upserted:
+            return dict.fromkeys((201, 200), get_args(returned)[0])
+        return {} if returned == Reply else {self.status: returned}
 
     def matches(self, path: str) -> bool:
         return self._pattern.fullmatch(path) is not None
@@ -71,7 +91,13 @@ class Route:
                     arguments[name] = type(value).parse(query)
                 elif isinstance(value, str):
                     arguments[name] = unquote(value)
-            return self.handler(resolver.context["call"], **arguments)
+            match self.handler(resolver.context["call"], **arguments):
+                case Upserted(body, created):
+                    return _reply(body, 201 if created else 200)
+                case Response() as body:
+                    return _reply(body, self.status)
+                case reply:
+                    return reply
 
         # With no return annotation, Powertools leaves the encoded body alone.
         _, *parameters = inspect.signature(self.handler).parameters.values()
@@ -102,21 +128,19 @@ class Routes:
     all: list[Route] = field(default_factory=list)
 
     def add(
-        self, method: str, path: str, responses: Mapping[int, type[BaseModel]]
+        self, method: str, path: str, role: Role | None, status: int = 200
     ) -> Callable[[Handler], Handler]:
         def decorate(handler: Handler) -> Handler:
-            self.all.append(Route(method, path, handler, responses))
+            self.all.append(Route(method, path, role, handler, status))
             return handler
 
         return decorate
 
 
-def reply(view: object, status: int = 200) -> Reply:
-    return Response(status, "application/json", jsontext.dump(view).decode())
+def _reply(body: Response, status: int) -> Reply:
+    return Reply(status, "application/json", dump_response(body).decode())
 
 
 def problem(error: DuebellError) -> Reply:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
-    return Response(
-        error.status, PROBLEM_JSON, jsontext.dump(problem_view(error)).decode(), headers
-    )
+    return Reply(error.status, PROBLEM_JSON, dump_response(problem_of(error)).decode(), headers)

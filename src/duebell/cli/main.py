@@ -12,7 +12,6 @@ from duebell.cli.commands.next import next_times
 from duebell.cli.jobs import commands as jobs
 from duebell.cli.output.text import FAILED, show_error, show_json
 from duebell.cli.schedules import commands as schedules
-from duebell.model.views import problem_view
 
 # Typer exports no name for it, and its module differs between releases.
 _UsageError: Any = typer.BadParameter.__base__
@@ -66,7 +65,9 @@ def _run(arguments: Sequence[str]) -> int:
         error, code = rejection, FAILED
     show_error(error.detail)
     if as_json:
-        show_json({"error": problem_view(error)})
+        from duebell.schemas.base import problem_of
+
+        show_json({"error": problem_of(error)})
     return code
 
 

@@ -8,6 +8,7 @@ from typing import Protocol
 from duebell.backends.queue import ExternalQueues, Queue
 from duebell.backends.store import Store
 from duebell.base.time import DAY, MINUTE, Duration, Instant
+from duebell.model.queue import QueueInfo
 from duebell.model.record import Record
 
 
@@ -15,13 +16,6 @@ class Clock(Protocol):
     def now(self) -> Instant: ...
 
     def sleep(self, duration: Duration) -> None: ...
-
-
-@dataclass(frozen=True)
-class QueueInfo:
-    plain: bool = False
-    max_timeout: Duration | None = None
-    worker: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from duebell.base.errors import Unavailable
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.model.record import Record
-from duebell.model.requests import PageQuery
+from duebell.schemas.base import PageQuery
 
 R = TypeVar("R", bound=Record)
 

@@ -4,10 +4,9 @@ from msgspec import Raw
 
 from duebell.base.time import to_datetime
 from duebell.model.job import Job
-from duebell.model.views import View, time_view
 
 
-def envelope_view(job: Job, payload: Raw) -> View:
+def envelope_of(job: Job, payload: Raw) -> dict[str, object]:
     """What a plain queue receives."""
     return {
         "version": 1,
@@ -20,12 +19,12 @@ def envelope_view(job: Job, payload: Raw) -> View:
     }
 
 
-def dead_letter_view(job: Job, payload: Raw) -> View:
-    return envelope_view(job, payload) | {
+def dead_letter_of(job: Job, payload: Raw) -> dict[str, object]:
+    return envelope_of(job, payload) | {
         "queue": job.spec.queue,
         "reason": job.reason,
         "detail": job.detail,
         "error": job.error,
         "attempt": job.attempt,
-        "finished_at": time_view(job.finished_at),
+        "finished_at": to_datetime(job.listed_at),
     }

@@ -9,10 +9,9 @@ from duebell.base import jsontext
 from duebell.base.errors import Invalid
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import unwrap
-from duebell.model.views import job_view
 
 if TYPE_CHECKING:
-    from duebell.model.answers import JobInfo
+    from duebell.schemas.jobs import JobInfo
 
 
 class DirectSubmitter:
@@ -22,8 +21,8 @@ class DirectSubmitter:
     def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo:
         # Most handlers schedule nothing, and need not load pydantic's models.
         from duebell.engine.jobs import submit
-        from duebell.model.answers import JobInfo
-        from duebell.model.requests import JobRequest
+        from duebell.schemas.base import dump_response
+        from duebell.schemas.jobs import JobInfo, JobRequest, job_info
 
         # Through JSON, so that a job means here exactly what it would over HTTP.
         request = JobRequest.parse(jsontext.load_body(jsontext.dump(body)))
@@ -33,4 +32,4 @@ class DirectSubmitter:
             job, _ = submit.put(self._ctx, request.id, request)
         else:
             raise Invalid("id: is required with replace=True")
-        return JobInfo.model_validate(jsontext.load(jsontext.dump(job_view(job, request.payload))))
+        return JobInfo.model_validate(jsontext.load(dump_response(job_info(job, request.payload))))

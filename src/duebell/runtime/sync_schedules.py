@@ -8,7 +8,7 @@ from duebell.base.errors import Invalid
 from duebell.engine.context import Context
 from duebell.engine.schedules.sync import sync
 from duebell.engine.security.audit import Actor
-from duebell.model.schedule_requests import SyncRequest
+from duebell.schemas.schedule_actions import SyncRequest
 
 
 def sync_declared(ctx: Context, owner: str, schedules: Sequence[Mapping[str, object]]) -> None:

@@ -30,7 +30,7 @@ class PayloadReader:
     def _fit(self, value: object, **options: Any) -> Any:
         from pydantic import ValidationError
 
-        from duebell.model.fields import describe
+        from duebell.schemas.errors import describe
 
         assert self._adapter is not None
         try:

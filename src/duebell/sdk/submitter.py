@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from duebell.model.answers import JobInfo
+    from duebell.schemas.jobs import JobInfo
 
 
 class Submitter(Protocol):

@@ -16,7 +16,7 @@ from duebell.sdk.payloads import PayloadReader
 from duebell.sdk.submitter import current_submitter
 
 if TYPE_CHECKING:
-    from duebell.model.answers import JobInfo
+    from duebell.schemas.jobs import JobInfo
 
 P = TypeVar("P")
 R = TypeVar("R")

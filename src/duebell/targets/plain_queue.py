@@ -7,7 +7,7 @@ from duebell.base.time import HOUR, SECOND
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.work import Work
-from duebell.model.envelope import envelope_view
+from duebell.model.envelope import envelope_of
 from duebell.model.job import Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.retry import RetryPolicy
@@ -24,7 +24,7 @@ class PlainQueueTarget:
         return _DEFAULTS
 
     def run(self, work: Work, run: Run) -> Report:
-        envelope = jsontext.dump(envelope_view(work.job, work.payload))
+        envelope = jsontext.dump(envelope_of(work.job, work.payload))
         try:
             self._external_queues.send(work.job.spec.queue, envelope.decode())
         except Unavailable as error:

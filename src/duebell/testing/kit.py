@@ -19,10 +19,10 @@ from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
-from duebell.model.answers import JobInfo
 from duebell.model.job import Job, Outcome, State
 from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.record import DEAD_LETTER_QUEUE
+from duebell.schemas.jobs import JobInfo
 from duebell.sdk.app import App
 from duebell.sdk.client.options import JobListOptions
 from duebell.sdk.client.transport import Transport

@@ -3,8 +3,8 @@ from unittest.mock import patch
 
 import pytest
 
-from duebell.engine.context import QueueInfo
 from duebell.engine.monitoring import status
+from duebell.model.queue import QueueInfo
 from tests.support import START, get_schedule, outcomes, put_schedule, read, submit
 
 

@@ -81,7 +81,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("allowed", "refused", "cause"), CASES, ids=[case[2] for case in CASES])
+@pytest.mark.parametrize(("allowed", "rejected", "cause"), CASES, ids=[case[2] for case in CASES])
 def test_fake_aws_draws_the_line_where_aws_does(aws, allowed, rejected, cause):
     def call(operation, arguments):
         if "message" not in operation:

@@ -4,8 +4,6 @@ from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 
-from aws_lambda_powertools.event_handler import Response
-
 from duebell.api.routing import Call, Reply, Routes
 from duebell.base.errors import NotFound
 from duebell.base.text import quoted
@@ -26,12 +24,13 @@ _POLICY = (
 )
 
 
-@routes.add("GET", "/", {})
+# No key is needed, as the sign-in page has to load without one.
+@routes.add("GET", "/", role=None)
 def get_console(call: Call) -> Reply:
     return get_console_file(call, "index.html")
 
 
-@routes.add("GET", "/console/<file>", {})
+@routes.add("GET", "/console/<file>", role=None)
 def get_console_file(call: Call, file: str) -> Reply:
     # A name is only ever looked up in the listing, so it cannot lead out of the directory.
     text = _files().get(file)
@@ -46,8 +45,8 @@ def get_console_file(call: Call, file: str) -> Reply:
     }
     kind = f"{_TYPES[Path(file).suffix]}; charset=utf-8"
     if call.headers.get("if-none-match") == tag:
-        return Response(304, kind, "", headers)
-    return Response(200, kind, text, headers)
+        return Reply(304, kind, "", headers)
+    return Reply(200, kind, text, headers)
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duebell.api.routing import Call, Reply, Routes, reply
+from duebell.api.routing import Call, Routes, Upserted
 from duebell.base.batches import try_each, with_accepted
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import format_time
@@ -13,59 +13,71 @@ from duebell.engine.groups import cancel
 from duebell.engine.jobs import edit, listing, submit
 from duebell.engine.jobs.replay import replay
 from duebell.engine.transactions.commit import unwrap
-from duebell.model.answers import GroupCancellation, JobBatchResult, JobInfo, JobPage
-from duebell.model.fields import require_id
-from duebell.model.requests import JobBatch, JobFilter, JobPatch, JobQuery, JobRequest
-from duebell.model.views import View, job_view, problem_view
+from duebell.model.security.api_key import Role
+from duebell.schemas.base import problem_of
+from duebell.schemas.fields import require_id
+from duebell.schemas.jobs import (
+    GroupCancellation,
+    JobBatch,
+    JobBatchItem,
+    JobBatchResult,
+    JobFilter,
+    JobInfo,
+    JobPage,
+    JobPatch,
+    JobQuery,
+    JobRequest,
+    job_info,
+)
 
 routes = Routes()
 
 
-@routes.add("POST", "/v1/jobs", {201: JobInfo, 200: JobInfo})
-def create_job(call: Call, body: JobRequest) -> Reply:
+@routes.add("POST", "/v1/jobs", Role.PRODUCER)
+def create_job(call: Call, body: JobRequest) -> Upserted[JobInfo]:
     """Create a job
 
     The same id and body again give 200 and the same job.
     """
     job, created = unwrap(submit.submit(call.ctx, [body])[0])
-    return reply(job_view(job, body.payload if created else None), 201 if created else 200)
+    return Upserted(job_info(job, body.payload if created else None), created)
 
 
-@routes.add("POST", "/v1/jobs/batch", {200: JobBatchResult})
-def create_jobs(call: Call, body: JobBatch) -> Reply:
+@routes.add("POST", "/v1/jobs/batch", Role.PRODUCER)
+def create_jobs(call: Call, body: JobBatch) -> JobBatchResult:
     """Create up to 500 jobs
 
     Each succeeds or fails on its own. The answer has an item for each, in order.
     """
     results = with_accepted(partial(submit.submit, call.ctx), try_each(JobRequest.parse, body.jobs))
-    return reply({"items": [_batch_item(result) for result in results]})
+    return JobBatchResult(items=list(map(_batch_item, results)))
 
 
-def _batch_item(result: submit.Submitted | Exception) -> View:
+def _batch_item(result: submit.Submitted | Exception) -> JobBatchItem:
     if isinstance(result, DuebellError):
-        return {"status": result.status, "error": problem_view(result)}
+        return JobBatchItem(status=result.status, error=problem_of(result))
     job, created = unwrap(result)
-    return {"status": 201 if created else 200, "job": job_view(job)}
+    return JobBatchItem(status=201 if created else 200, job=job_info(job))
 
 
-@routes.add("GET", "/v1/jobs", {200: JobPage})
-def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> Reply:
+@routes.add("GET", "/v1/jobs", Role.VIEWER)
+def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> JobPage:
     """List jobs
 
     A page may be short, or empty, and still have a cursor. Go on until the cursor is null.
     """
     page = listing.list_jobs(call.ctx, query)
-    return reply({"items": [job_view(job) for job in page.items], "cursor": page.cursor})
+    return JobPage(items=list(map(job_info, page.items)), cursor=page.cursor)
 
 
-@routes.add("GET", "/v1/jobs/<id>", {200: JobInfo})
-def get_job(call: Call, id: str) -> Reply:
+@routes.add("GET", "/v1/jobs/<id>", Role.VIEWER)
+def get_job(call: Call, id: str) -> JobInfo:
     """Read a job"""
-    return reply(job_view(*listing.get_job(call.ctx, id)))
+    return job_info(*listing.get_job(call.ctx, id))
 
 
-@routes.add("PUT", "/v1/jobs/<id>", {201: JobInfo, 200: JobInfo})
-def put_job(call: Call, id: str, body: JobRequest) -> Reply:
+@routes.add("PUT", "/v1/jobs/<id>", Role.PRODUCER)
+def put_job(call: Call, id: str, body: JobRequest) -> Upserted[JobInfo]:
     """Create or replace a job
 
     200 if it replaced one that had not started. With an Idempotency-Key header, a repeat of
@@ -77,46 +89,46 @@ def put_job(call: Call, id: str, body: JobRequest) -> Reply:
     job, created = submit.put(call.ctx, id, body, call.headers.get("idempotency-key"))
     if not created:
         call.audit("job.replace", id, detail=f"due {format_time(job.run_at)}")
-    return reply(job_view(job, body.payload), 201 if created else 200)
+    return Upserted(job_info(job, body.payload), created)
 
 
-@routes.add("PATCH", "/v1/jobs/<id>", {200: JobInfo})
-def change_job(call: Call, id: str, body: JobPatch) -> Reply:
+@routes.add("PATCH", "/v1/jobs/<id>", Role.PRODUCER)
+def change_job(call: Call, id: str, body: JobPatch) -> JobInfo:
     """Move a job, or change its payload, before it starts"""
     job = edit.patch(call.ctx, id, body)
     if body.moves:
         call.audit("job.move", id, detail=f"due {format_time(job.run_at)}")
     if body.sets_payload:
         call.audit("job.edit", id, detail="payload")
-    return reply(job_view(job, body.payload if body.sets_payload else None))
+    return job_info(job, body.payload if body.sets_payload else None)
 
 
-@routes.add("DELETE", "/v1/jobs/<id>", {200: JobInfo})
-def cancel_job(call: Call, id: str) -> Reply:
+@routes.add("DELETE", "/v1/jobs/<id>", Role.PRODUCER)
+def cancel_job(call: Call, id: str) -> JobInfo:
     """Cancel a job
 
     A running job shows cancel_requested: its attempt goes on, and nothing follows it.
     """
     job = edit.cancel(call.ctx, id)
     call.audit("job.cancel", id)
-    return reply(job_view(job))
+    return job_info(job)
 
 
-@routes.add("POST", "/v1/jobs/<id>/retry", {200: JobInfo})
-def replay_job(call: Call, id: str) -> Reply:
+@routes.add("POST", "/v1/jobs/<id>/retry", Role.PRODUCER)
+def replay_job(call: Call, id: str) -> JobInfo:
     """Replay a dead job"""
     job = replay(call.ctx, id)
     call.audit("job.replay", id)
-    return reply(job_view(job))
+    return job_info(job)
 
 
-@routes.add("POST", "/v1/groups/<group>/cancel", {200: GroupCancellation})
-def cancel_group(call: Call, group: str) -> Reply:
+@routes.add("POST", "/v1/groups/<group>/cancel", Role.PRODUCER)
+def cancel_group(call: Call, group: str) -> GroupCancellation:
     """Cancel a group's unfinished jobs
 
     None of them starts after this answer. If complete is false, some are still to be marked.
     """
     JobFilter.parse({"group": group})
-    cancellation = cancel.cancel_group(call.ctx, group)
-    call.audit("group.cancel", group, detail=f"{cancellation.cancelled} cancelled")
-    return reply({"group": group, **cancellation._asdict()})
+    cancelled, running, complete = cancel.cancel_group(call.ctx, group)
+    call.audit("group.cancel", group, detail=f"{cancelled} cancelled")
+    return GroupCancellation(group=group, cancelled=cancelled, running=running, complete=complete)

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from aws_lambda_powertools.event_handler import Response
-
 from duebell.api.routing import Call, Reply, Routes
 from duebell.base.text import printable
 from duebell.base.time import SECOND
 from duebell.base.version import VERSION
 from duebell.engine.context import Context
 from duebell.engine.monitoring import status
+from duebell.model.security.api_key import Role
 from duebell.model.stats import Tally
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ routes = Routes()
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@routes.add("GET", "/metrics", {})
+@routes.add("GET", "/metrics", Role.VIEWER)
 def get_metrics(call: Call) -> Reply:
     """Report health to Prometheus"""
     # Most deployments are never scraped, so their cold starts skip this import.
@@ -33,7 +32,7 @@ def get_metrics(call: Call) -> Reply:
 
     registry = CollectorRegistry()
     registry.register(_Scrape(call.ctx, status.check(call.ctx)))
-    return Response(200, _TEXT_FORMAT, generate_latest(registry).decode())
+    return Reply(200, _TEXT_FORMAT, generate_latest(registry).decode())
 
 
 @dataclass(eq=False)

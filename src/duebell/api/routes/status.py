@@ -4,17 +4,24 @@ from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from duebell.api.routes.queues import queue_view
-from duebell.api.routing import Call, Reply, Routes, reply
-from duebell.base.time import HOUR, MINUTE, to_datetime
+from duebell.api.routing import Call, Routes
+from duebell.base.time import HOUR, MINUTE, SECOND, to_datetime
 from duebell.base.version import VERSION
 from duebell.engine.monitoring import overview, stats, status, workers
-from duebell.model.answers import WorkerPage
-from duebell.model.operations_answers import Stats, Status, Upcoming
-from duebell.model.operations_requests import StatsQuery
-from duebell.model.operations_views import tally_view
-from duebell.model.requests import PageQuery
-from duebell.model.views import seconds_view, time_view, worker_view
+from duebell.model.security.api_key import Role
+from duebell.schemas.base import PageQuery
+from duebell.schemas.queues import queue_status
+from duebell.schemas.status import (
+    Caller,
+    Health,
+    Stats,
+    StatsQuery,
+    Status,
+    Upcoming,
+    stats_point,
+    upcoming_item,
+)
+from duebell.schemas.workers import WorkerPage, worker_info
 
 routes = Routes()
 
@@ -26,63 +33,58 @@ _WINDOWS = {
 }
 
 
-@routes.add("GET", "/v1/workers", {200: WorkerPage})
-def list_workers(call: Call, query: Annotated[PageQuery, Query()]) -> Reply:
+@routes.add("GET", "/v1/workers", Role.VIEWER)
+def list_workers(call: Call, query: Annotated[PageQuery, Query()]) -> WorkerPage:
     """List the workers seen in the last six hours, newest first"""
     page, now = workers.list_workers(call.ctx, query), call.ctx.clock.now()
-    return reply({"items": [worker_view(item, now) for item in page.items], "cursor": page.cursor})
+    return WorkerPage(items=[worker_info(item, now) for item in page.items], cursor=page.cursor)
 
 
-@routes.add("GET", "/v1/status", {200: Status})
-def get_status(call: Call) -> Reply:
+@routes.add("GET", "/v1/status", Role.VIEWER)
+def get_status(call: Call) -> Status:
     """Say what is wrong, in words"""
     found = status.check(call.ctx)
-    return reply(
-        {
-            "name": call.ctx.name,
-            "version": VERSION,
-            "now": to_datetime(found.now),
-            "caller": {"name": call.actor.name, "role": call.role},
-            "ok": not found.problems,
-            "problems": [problem._asdict() for problem in found.problems],
-            "swept_at": time_view(found.heartbeat.swept_at if found.heartbeat else None),
-            "oldest_overdue": seconds_view(found.oldest_overdue),
-            "counts": found.counts,
-            "counts_limit": status.COUNTED_UP_TO,
-            "queues": [queue_view(call.ctx, pause) for pause in found.pauses.values()],
-            "live_workers": len(found.workers),
-        }
+    return Status(
+        name=call.ctx.name,
+        version=VERSION,
+        now=to_datetime(found.now),
+        caller=Caller(name=call.actor.name, role=call.role),
+        ok=not found.problems,
+        problems=found.problems,
+        swept_at=to_datetime(found.heartbeat.swept_at) if found.heartbeat else None,
+        oldest_overdue=found.oldest_overdue / SECOND,
+        counts=found.counts,
+        counts_limit=status.COUNTED_UP_TO,
+        queues=[queue_status(call.ctx.queues, pause) for pause in found.pauses.values()],
+        live_workers=len(found.workers),
     )
 
 
-@routes.add("GET", "/v1/stats", {200: Stats})
-def get_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Reply:
+@routes.add("GET", "/v1/stats", Role.VIEWER)
+def get_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
     """Count the jobs that ended, over time
 
     Lateness is in seconds, from a sample of up to 100 jobs for each sweep.
     """
     step, count = _WINDOWS[query.window]
     points, heartbeat = stats.series(call.ctx, step, count)
-    return reply(
-        {
-            "step": seconds_view(step),
-            "counted_to": time_view(heartbeat.counted_to[0] if heartbeat else None),
-            "points": [tally_view(at, tally) for at, tally in points.items()],
-        }
+    return Stats(
+        step=step / SECOND,
+        counted_to=to_datetime(heartbeat.counted_to[0]) if heartbeat else None,
+        points=[stats_point(at, tally) for at, tally in points.items()],
     )
 
 
-@routes.add("GET", "/v1/upcoming", {200: Upcoming})
-def list_upcoming(call: Call) -> Reply:
+@routes.add("GET", "/v1/upcoming", Role.VIEWER)
+def list_upcoming(call: Call) -> Upcoming:
     """List the jobs and schedules that are due next"""
-    items = [
-        {
-            "at": to_datetime(at),
-            "kind": r.kind,
-            "id": r.id,
-            "task": r.spec.task,
-            "queue": r.spec.queue,
-        }
-        for at, r in overview.upcoming(call.ctx)
-    ]
-    return reply({"items": items})
+    return Upcoming(items=[upcoming_item(at, record) for at, record in overview.upcoming(call.ctx)])
+
+
+@routes.add("GET", "/healthz", role=None)
+def check_health(call: Call) -> Health:
+    """Tell that the API is up
+
+    Needs no key.
+    """
+    return Health(status="ok")

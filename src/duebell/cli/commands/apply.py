@@ -12,7 +12,7 @@ from duebell.base.errors import DuebellError
 from duebell.base.text import printable
 from duebell.cli.connect import connect
 from duebell.cli.output.text import AsJson, show_json
-from duebell.model.schedule_answers import SyncItem, SyncResult
+from duebell.schemas.schedule_actions import SyncItem, SyncResult
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-", "keep": "?"}
 

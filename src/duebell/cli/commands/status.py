@@ -11,7 +11,7 @@ from duebell.cli.output.text import UNHEALTHY, AsJson, counted, say, show_json
 from duebell.cli.output.times import Timezone, read_time, relative
 
 if TYPE_CHECKING:
-    from duebell.model.operations_answers import Status
+    from duebell.schemas.status import Status
 
 
 def status(as_json: AsJson = False) -> None:

@@ -8,11 +8,9 @@ from duebell.base.errors import Invalid
 from duebell.cli.output.text import remark
 from duebell.engine.context import Context
 from duebell.engine.security import api_keys
-from duebell.model.operations_answers import KeyInfo, NewKey
-from duebell.model.operations_requests import KeyRequest
-from duebell.model.operations_views import key_view
-from duebell.model.requests import PageQuery
 from duebell.model.security.api_key import StoredKey
+from duebell.schemas.base import PageQuery
+from duebell.schemas.keys import KeyInfo, KeyRequest, NewKey, key_info
 
 
 class StoredKeys:
@@ -40,7 +38,7 @@ class StoredKeys:
         return self._describe(api_keys.revoke(self._ctx, id))
 
     def _describe(self, key: StoredKey) -> KeyInfo:
-        return KeyInfo.model_validate(key_view(key, self._ctx.clock.now()))
+        return key_info(key, self._ctx.clock.now())
 
 
 @contextmanager

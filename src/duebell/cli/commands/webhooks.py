@@ -9,7 +9,7 @@ from duebell.cli.output.tables import show_list
 from duebell.cli.output.text import AsJson
 
 if TYPE_CHECKING:
-    from duebell.model.webhook_answers import SecretInfo
+    from duebell.schemas.webhooks import SecretInfo
 
 cli = typer.Typer(help="Read and rotate the secrets that sign webhooks.", no_args_is_help=True)
 

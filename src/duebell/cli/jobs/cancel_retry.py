@@ -10,10 +10,9 @@ from duebell.cli.jobs.filters import with_filters
 from duebell.cli.jobs.options import given
 from duebell.cli.output.text import FAILED, AsJson, counted, remark, say, show_error, show_json
 from duebell.model.job import FINISHED, State
-from duebell.model.views import problem_view
 
 if TYPE_CHECKING:
-    from duebell.model.answers import JobInfo
+    from duebell.schemas.jobs import JobInfo
     from duebell.sdk.client.client import Client
 
 _IDS_SHOWN = 20
@@ -48,6 +47,8 @@ def change(
 def _change_each(
     client: "Client", ids: list[str], cancel: bool, dry_run: bool, as_json: bool
 ) -> bool:
+    from duebell.schemas.base import problem_of
+
     act = client.jobs.cancel if cancel else client.jobs.retry
     done, failures = [], []
     stopper: DuebellError | None = None
@@ -57,7 +58,7 @@ def _change_each(
                 raise stopper
             job = _check(client.jobs.get(id), cancel) if dry_run else act(id)
         except DuebellError as error:
-            failures.append({"id": id, "error": problem_view(error)})
+            failures.append({"id": id, "error": problem_of(error)})
             show_error(f"{id}: {error.detail.removeprefix('id: ')}")
             # A bad key or a silent server would fail the rest too, only slowly.
             if not isinstance(error, NotFound | Conflict | Invalid):

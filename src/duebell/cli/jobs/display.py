@@ -8,7 +8,8 @@ from duebell.cli.output.text import json_text, say
 from duebell.cli.output.times import span, when
 
 if TYPE_CHECKING:
-    from duebell.model.answers import AttemptInfo, JobInfo, JobTerms
+    from duebell.schemas.job_options import JobTerms
+    from duebell.schemas.jobs import AttemptInfo, JobInfo
 
 
 def target(job: "JobTerms") -> str:

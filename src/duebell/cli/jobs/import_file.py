@@ -13,7 +13,8 @@ from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.text import printable, quoted
 from duebell.base.time import Instant
-from duebell.model.requests import JobBody, JobRequest
+from duebell.schemas.job_options import JobBody
+from duebell.schemas.jobs import JobRequest
 
 # Well under the API's limits, so that a batch ends before a gateway gives up on it.
 BATCH_JOBS = 200

@@ -16,7 +16,7 @@ from duebell.model.recurrence import Dialect
 from duebell.model.schedule import Misfire, Overlap
 
 if TYPE_CHECKING:
-    from duebell.model.answers import JobTerms
+    from duebell.schemas.job_options import JobTerms
 
 
 def _text(metavar: str, help: str) -> object:

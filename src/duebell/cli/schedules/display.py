@@ -9,7 +9,7 @@ from duebell.cli.output.text import counted, json_text, say
 from duebell.cli.output.times import relative, span, when
 
 if TYPE_CHECKING:
-    from duebell.model.schedule_answers import ScheduleInfo
+    from duebell.schemas.schedules import ScheduleInfo
 
 
 def _health(schedule: "ScheduleInfo") -> str | None:

@@ -12,9 +12,11 @@ from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import SECOND
 from duebell.cli.schedules.document import Document, FieldPath, FileProblem, Malformed, spell
-from duebell.model.fields import Name, Request, describe
 from duebell.model.recurrence import Timing
-from duebell.model.schedule_requests import NamedSchedule
+from duebell.schemas.base import Request
+from duebell.schemas.errors import describe
+from duebell.schemas.fields import Name
+from duebell.schemas.schedules import NamedSchedule
 from duebell.timing.timetable import timetable
 
 _PREFIX = "file:"

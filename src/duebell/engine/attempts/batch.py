@@ -16,7 +16,7 @@ from duebell.engine.transactions.commit import Change, commit, snapshot_of
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.work import Work
 from duebell.model.job import Job
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import Message, Record
 
 log = logging.getLogger("duebell")

@@ -8,10 +8,11 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid, TooLarge
 from duebell.base.text import quoted
 from duebell.base.time import format_duration
-from duebell.engine.context import Context, QueueInfo
+from duebell.engine.context import Context
 from duebell.engine.payloads import PayloadWriter
 from duebell.model.job_spec import DEFAULT_QUEUE, RELAY_TIMEOUT, JobSpec
-from duebell.model.requests import JobBody, LinkedJob
+from duebell.model.queue import QueueInfo
+from duebell.schemas.job_options import JobBody, LinkedJob
 
 
 def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "") -> JobSpec:

@@ -13,8 +13,8 @@ from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, Job, State
-from duebell.model.operations_requests import BulkRequest
-from duebell.model.requests import PageQuery
+from duebell.schemas.base import PageQuery
+from duebell.schemas.bulk import BulkRequest
 
 
 class Bulk(NamedTuple):

@@ -10,7 +10,7 @@ from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.job import Hold, Job, State
-from duebell.model.requests import JobPatch
+from duebell.schemas.jobs import JobPatch
 
 
 def patch(ctx: Context, id: str, request: JobPatch) -> Job:

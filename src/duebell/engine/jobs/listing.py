@@ -13,7 +13,8 @@ from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, LANES, Job, State, runs_of
 from duebell.model.record import WAKE_LANES, Lane
-from duebell.model.requests import JobFilter, JobQuery, PageQuery
+from duebell.schemas.base import PageQuery
+from duebell.schemas.jobs import JobFilter, JobQuery
 
 
 def get_job(ctx: Context, id: str) -> tuple[Job, Raw | None]:

@@ -21,7 +21,7 @@ from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Snapshot, Tx
 from duebell.model import job_transitions
 from duebell.model.job import Job, State
-from duebell.model.requests import JobRequest
+from duebell.schemas.jobs import JobRequest
 
 
 class Submitted(NamedTuple):

@@ -7,8 +7,8 @@ from duebell.base.time import Duration
 from duebell.engine.context import Context
 from duebell.engine.monitoring import status
 from duebell.engine.pagination import list_records
-from duebell.model.requests import PageQuery
 from duebell.model.schedule import UNHEALTHY_SCHEDULES, Schedule
+from duebell.schemas.base import PageQuery
 
 _SCHEDULES = PageQuery(limit=status.COUNTED_UP_TO)
 

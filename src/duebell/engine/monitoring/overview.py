@@ -10,8 +10,9 @@ from duebell.engine.jobs.listing import find_jobs
 from duebell.engine.pagination import list_records
 from duebell.model.job import Job, State
 from duebell.model.record import Lane
-from duebell.model.requests import JobFilter, PageQuery
 from duebell.model.schedule import Schedule, ScheduleState
+from duebell.schemas.base import PageQuery
+from duebell.schemas.jobs import JobFilter
 
 _UPCOMING = 50
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from duebell.backends.store import Index, Range
 from duebell.base.time import MINUTE, SECOND, Duration, Instant, format_duration, format_time
@@ -12,12 +11,13 @@ from duebell.engine.monitoring.workers import list_workers
 from duebell.engine.pagination import list_records
 from duebell.engine.transactions.commit import read
 from duebell.model.job import Job, State
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import WAKE_LANES, Lane
-from duebell.model.requests import PageQuery
 from duebell.model.schedule import UNHEALTHY_SCHEDULES, Schedule, ScheduleState
 from duebell.model.stats import SWEEP_HEARTBEAT_ID, SweepHeartbeat
 from duebell.model.worker import Worker
+from duebell.schemas.base import PageQuery
+from duebell.schemas.status import Finding
 
 COUNTED_UP_TO = 1000
 
@@ -42,12 +42,6 @@ class Code(StrEnum):
     ROWS_UNREADABLE = "rows_unreadable"
 
 
-class Finding(NamedTuple):
-    code: Code
-    subject: str | None
-    message: str
-
-
 @dataclass(frozen=True)
 class StatusCheck:
     now: Instant
@@ -58,6 +52,10 @@ class StatusCheck:
     pauses: dict[str, QueuePause]
     workers: list[Worker]
     """The live ones."""
+
+
+def _finding(code: Code, subject: str | None, message: str) -> Finding:
+    return Finding(code=code, subject=subject, message=message)
 
 
 def check(ctx: Context) -> StatusCheck:
@@ -76,7 +74,7 @@ def check(ctx: Context) -> StatusCheck:
     ]
     if unreadable := counts.pop(Lane.UNREADABLE):
         message = f"{unreadable} damaged rows were set aside; the sweeper's log names them."
-        problems.append(Finding(Code.ROWS_UNREADABLE, None, message))
+        problems.append(_finding(Code.ROWS_UNREADABLE, None, message))
     return StatusCheck(now, problems, heartbeat, overdue, counts, pauses, workers)
 
 
@@ -125,15 +123,15 @@ def _check_sweeper(
     consequence = "Until it runs, later jobs are not dispatched and lost ones are not rescued."
     if heartbeat is None:
         message = f"The sweeper has not run yet; a new deployment takes a minute. {consequence}"
-        yield Finding(Code.SWEEPER_SILENT, None, message)
+        yield _finding(Code.SWEEPER_SILENT, None, message)
     elif now - heartbeat.swept_at > _SILENT_AFTER:
         message = (
             f"The sweeper has been silent for {_about(now - heartbeat.swept_at)}. {consequence}"
         )
-        yield Finding(Code.SWEEPER_SILENT, None, message)
+        yield _finding(Code.SWEEPER_SILENT, None, message)
     elif overdue > _SILENT_AFTER:
         message = f"The sweeper is behind: a row has been due for {_about(overdue)}."
-        yield Finding(Code.SWEEPER_BEHIND, None, message)
+        yield _finding(Code.SWEEPER_BEHIND, None, message)
 
 
 def _check_consumers(ctx: Context, now: Instant) -> Iterator[Finding]:
@@ -143,7 +141,7 @@ def _check_consumers(ctx: Context, now: Instant) -> Iterator[Finding]:
                 f"The consumer of queue {queue} is not starting jobs: one has been due for "
                 f"{_about(now - due)}. It is down, or it has a backlog."
             )
-            yield Finding(Code.JOBS_NOT_STARTING, queue, message)
+            yield _finding(Code.JOBS_NOT_STARTING, queue, message)
 
 
 def _check_queues(
@@ -153,9 +151,9 @@ def _check_queues(
         if pause.paused_at is not None:
             since = format_time(pause.paused_at - pause.paused_at % SECOND)
             message = f"Queue {name} has been paused since {since}. {pause.note or ''}"
-            yield Finding(Code.QUEUE_PAUSED, name, message.strip())
+            yield _finding(Code.QUEUE_PAUSED, name, message.strip())
     for name in queues_without_worker(ctx, workers):
-        yield Finding(Code.NO_WORKER, name, f"Queue {name} has no live worker.")
+        yield _finding(Code.NO_WORKER, name, f"Queue {name} has no live worker.")
 
 
 def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
@@ -165,12 +163,12 @@ def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
             message = (
                 f"Schedule {schedule.id} is overdue by {_about(now - (schedule.cursor or 0))}."
             )
-            yield Finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
+            yield _finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
     for schedule in list_records(
         ctx, Schedule, Index.GROUP, [Range(UNHEALTHY_SCHEDULES)], _SAMPLE
     ).items:
         for code, failure_text in _schedule_problems(schedule):
-            yield Finding(code, schedule.id, f"Schedule {schedule.id} {failure_text}")
+            yield _finding(code, schedule.id, f"Schedule {schedule.id} {failure_text}")
 
 
 def _schedule_problems(schedule: Schedule) -> Iterator[tuple[Code, str]]:

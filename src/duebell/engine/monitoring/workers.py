@@ -8,8 +8,8 @@ from duebell.engine.context import Context
 from duebell.engine.pagination import Page, list_records
 from duebell.engine.transactions.apply import apply_one
 from duebell.model.record import Lane
-from duebell.model.requests import PageQuery
 from duebell.model.worker import Worker
+from duebell.schemas.base import PageQuery
 
 _LISTED_FOR = 6 * HOUR
 

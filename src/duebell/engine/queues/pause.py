@@ -18,7 +18,7 @@ from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.job import Hold, Job, wait_list_of_queue
 from duebell.model.job_spec import DEFAULT_QUEUE
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import Message
 
 _RELEASED_AT_ONCE = 250

@@ -13,10 +13,10 @@ from duebell.engine.schedules.save import save_schedule, timetable_of
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import schedule_transitions
-from duebell.model.fields import require_zone
 from duebell.model.job import Job
 from duebell.model.schedule import PausedBy, Schedule, ScheduleState
-from duebell.model.schedule_requests import TriggerRequest
+from duebell.schemas.fields import require_zone
+from duebell.schemas.schedule_actions import TriggerRequest
 
 _ACTIVE_RUNS_TRACKED = 10
 

@@ -15,10 +15,10 @@ from duebell.engine.schedules.save import load_timetable, save_schedule
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
-from duebell.model.fields import require_zone
 from duebell.model.job import Job, Origin
 from duebell.model.schedule import Schedule
-from duebell.model.schedule_requests import BackfillRequest
+from duebell.schemas.fields import require_zone
+from duebell.schemas.schedule_actions import BackfillRequest
 
 
 class Backfilled(NamedTuple):

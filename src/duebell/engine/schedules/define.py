@@ -24,7 +24,7 @@ from duebell.model import schedule_transitions
 from duebell.model.job import Hold, Job
 from duebell.model.job_spec import JobSpec
 from duebell.model.schedule import Definition, PausedBy, Schedule, ScheduleState
-from duebell.model.schedule_requests import NamedSchedule, SchedulePatch, ScheduleRequest
+from duebell.schemas.schedules import NamedSchedule, SchedulePatch, ScheduleRequest
 
 
 class Defined(NamedTuple):

@@ -3,29 +3,32 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from duebell.base import jsontext
+import msgspec
+from msgspec import Raw
+
 from duebell.engine.context import Context
 from duebell.engine.schedules.define import Defined
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
 from duebell.model.job_spec import JobSpec
 from duebell.model.schedule import Definition
-from duebell.model.schedule_views import definition_view
-from duebell.model.views import View, spec_view
+from duebell.schemas.base import dump_response
+from duebell.schemas.job_options import options_info
+from duebell.schemas.schedule_actions import FieldChange
+from duebell.schemas.schedules import definition_info
 
 
-def changed_fields(defined: Defined) -> list[View]:
+def changed_fields(defined: Defined) -> list[FieldChange]:
     before, after = defined
     old = _fields(before.definition, before.spec) if before else _fields(Definition(), JobSpec())
-    new = _fields(after.definition, after.spec)
     changes = [
-        {"field": field, "before": old[field], "after": new[field]}
-        for field in new
-        if jsontext.dump(old[field]) != jsontext.dump(new[field])
+        FieldChange(field=field, before=old[field], after=new)
+        for field, new in _fields(after.definition, after.spec).items()
+        if bytes(old[field]) != bytes(new)
     ]
     if before is not None and not changes and before.definition != after.definition:
         # What changed is not shown: a large payload, or a secret.
-        changes = [{"field": "job", "before": "…", "after": "…"}]
+        changes = [FieldChange(field="job", before="…", after="…")]
     return changes
 
 
@@ -38,12 +41,17 @@ def record_definitions(ctx: Context, actor: Actor, results: Iterable[Defined | E
             alike["schedule.create", None].append(result.after.id)
         else:
             # Names alone, as a value may be a payload.
-            fields = [change["field"] for change in changed_fields(result)]
+            fields = [change.field for change in changed_fields(result)]
             fields += ["paused"] * (result.before.paused_by != result.after.paused_by)
             alike["schedule.edit", ", ".join(dict.fromkeys(fields))].append(result.after.id)
     for (action, detail), ids in alike.items():
         audit.record(ctx, actor, action, ids, detail)
 
 
-def _fields(definition: Definition, spec: JobSpec) -> View:
-    return definition_view(definition) | {f"job.{k}": v for k, v in spec_view(spec).items()}
+def _fields(definition: Definition, spec: JobSpec) -> dict[str, Raw]:
+    """Each field as the API would show it."""
+    own = _split(dump_response(definition_info(definition)))
+    return own | {f"job.{k}": v for k, v in _split(dump_response(options_info(spec))).items()}
+
+
+_split = msgspec.json.Decoder(dict[str, Raw]).decode

@@ -10,10 +10,11 @@ from duebell.engine.pagination import Page, list_records
 from duebell.engine.schedules.save import load_timetable
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
-from duebell.model.fields import require_zone
 from duebell.model.recurrence import Timing
 from duebell.model.schedule import ALL_SCHEDULES, Schedule
-from duebell.model.schedule_requests import PreviewRequest, ScheduleQuery
+from duebell.schemas.fields import require_zone
+from duebell.schemas.schedules import ScheduleQuery
+from duebell.schemas.timing import PreviewRequest
 
 
 def get_schedule(ctx: Context, id: str) -> tuple[Schedule, Raw | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Literal
 
 from duebell.backends.store import Index, Range
 from duebell.base import bounds
@@ -15,12 +16,11 @@ from duebell.engine.security.audit import Actor
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.commit import read, try_without_writing, unwrap
 from duebell.model.schedule import Schedule, owned_by
-from duebell.model.schedule_requests import SyncRequest
-from duebell.model.views import View
+from duebell.schemas.schedule_actions import SyncItem, SyncRequest, SyncResult
 
 
-def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
-    """Nothing is written unless every declaration is sound. Answers as SyncResult."""
+def sync(ctx: Context, request: SyncRequest, actor: Actor) -> SyncResult:
+    """Nothing is written unless every declaration is valid."""
     drafts = _draft(ctx, request)
     planned = try_without_writing(ctx, [draft.put for draft in drafts])
     items = []
@@ -29,9 +29,7 @@ def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
             items.append(_item(unwrap(result)))
     leftovers = _leftovers(ctx, request)
     if not request.dry_run:
-        changed = [
-            d for d, item in zip(drafts, items, strict=True) if item["action"] != "unchanged"
-        ]
+        changed = [d for d, item in zip(drafts, items, strict=True) if item.action != "unchanged"]
         for draft in changed:
             draft.writer.write_for(draft.put)
         results = apply(ctx, [draft.put for draft in changed])
@@ -42,8 +40,11 @@ def sync(ctx: Context, request: SyncRequest, actor: Actor) -> View:
             with suppress(NotFound):
                 delete(ctx, schedule.id, request.owner)
                 audit.record(ctx, actor, "schedule.delete", [schedule.id])
-    items += [_view(schedule, "delete" if request.prune else "keep") for schedule in leftovers]
-    return {"owner": request.owner, "dry_run": request.dry_run, "items": items}
+    action: Literal["delete", "keep"] = "delete" if request.prune else "keep"
+    items += [
+        SyncItem(id=s.id, action=action, description=s.description, changes=[]) for s in leftovers
+    ]
+    return SyncResult(owner=request.owner, dry_run=request.dry_run, items=items)
 
 
 def _draft(ctx: Context, request: SyncRequest) -> list[Draft]:
@@ -74,12 +75,12 @@ def _leftovers(ctx: Context, request: SyncRequest) -> list[Schedule]:
     return [schedule for schedule in found if schedule and schedule.owner == request.owner]
 
 
-def _item(defined: Defined) -> View:
+def _item(defined: Defined) -> SyncItem:
     before, after = defined
-    if before is not None and before.definition == after.definition:
-        return _view(after, "unchanged")
-    return _view(after, "update" if before else "create") | {"changes": changed_fields(defined)}
-
-
-def _view(schedule: Schedule, action: str) -> View:
-    return {"id": schedule.id, "action": action, "description": schedule.description, "changes": []}
+    same = before is not None and before.definition == after.definition
+    return SyncItem(
+        id=after.id,
+        action="unchanged" if same else "update" if before else "create",
+        description=after.description,
+        changes=[] if same else changed_fields(defined),
+    )

@@ -17,8 +17,8 @@ from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.record import Lane
-from duebell.model.requests import PageQuery
 from duebell.model.security.api_key import Role, StoredKey
+from duebell.schemas.base import PageQuery
 
 _ID_LENGTH = 16
 _DIRECTLY = Actor("direct access to the store")

@@ -12,9 +12,9 @@ from duebell.engine.context import Context
 from duebell.engine.pagination import Page, list_records
 from duebell.engine.transactions.commit import commit
 from duebell.engine.transactions.transaction import Tx
-from duebell.model.operations_requests import AuditQuery
 from duebell.model.record import Lane
 from duebell.model.security.audit import AuditEntry
+from duebell.schemas.keys import AuditQuery
 
 log = logging.getLogger("duebell")
 

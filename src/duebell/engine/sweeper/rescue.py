@@ -19,7 +19,7 @@ from duebell.model import job_transitions
 from duebell.model.group import Group
 from duebell.model.job import Hold, Job, State
 from duebell.model.limit import LimitState
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import Lane, Message, Record
 from duebell.model.schedule import Schedule
 

@@ -22,7 +22,7 @@ from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job
 from duebell.model.limit import LimitState
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
 from duebell.model.schedule import Schedule
 

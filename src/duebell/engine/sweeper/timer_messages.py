@@ -12,7 +12,7 @@ from duebell.engine.schedules.fire import fire
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.apply import apply
 from duebell.model.limit import LimitState
-from duebell.model.queue_pause import QueuePause
+from duebell.model.queue import QueuePause
 from duebell.model.record import Message
 from duebell.model.schedule import Schedule
 

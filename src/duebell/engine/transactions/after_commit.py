@@ -15,7 +15,7 @@ from duebell.engine.jobs.save import save_job
 from duebell.engine.schedules.run_finished import report_end
 from duebell.engine.transactions.commit import commit, read, snapshot_of
 from duebell.engine.transactions.transaction import Tx
-from duebell.model.envelope import dead_letter_view
+from duebell.model.envelope import dead_letter_of
 from duebell.model.job import AfterCommitStep, Job
 from duebell.model.record import DEAD_LETTER_QUEUE, Record
 from duebell.model.schedule import Schedule
@@ -60,7 +60,7 @@ def _send_dead_letter(ctx: Context, job: Job) -> bool:
     try:
         payload = read(ctx, lambda tx: payloads.load(tx, job.spec)) or jsontext.NULL
         if ctx.external_queues:
-            letter = jsontext.dump(dead_letter_view(job, payload))
+            letter = jsontext.dump(dead_letter_of(job, payload))
             ctx.external_queues.send(DEAD_LETTER_QUEUE, letter.decode())
     except Unavailable as error:
         log.warning("Job %s has not reached the dead-letter queue yet: %s", job.id, error)

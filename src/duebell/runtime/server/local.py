@@ -15,8 +15,9 @@ from duebell.base import bounds
 from duebell.base.errors import Conflict, Unavailable
 from duebell.base.time import MINUTE, SECOND, Duration
 from duebell.engine.attempts.consumer import ConsumerConfig
-from duebell.engine.context import Context, QueueInfo
+from duebell.engine.context import Context
 from duebell.engine.sweeper import rescue, sweep, timer_messages
+from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
 from duebell.runtime.clock import SystemClock
 from duebell.runtime.execution.dispatcher import LONGEST_WAIT, Dispatcher, Pool

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any, Literal, Self
 
 from duebell.base.errors import Invalid
-from duebell.model.answers import Health
-from duebell.model.operations_answers import DeadLetters, Stats, Status, Upcoming
+from duebell.schemas.bulk import DeadLetters
+from duebell.schemas.status import Health, Stats, Status, Upcoming
 from duebell.sdk.client.jobs import Groups, Jobs
 from duebell.sdk.client.operations import Audit, Keys, Queues, Workers
 from duebell.sdk.client.schedules import Schedules

@@ -5,8 +5,8 @@ from typing import Unpack
 from uuid import uuid4
 
 from duebell.base.errors import Conflict, Invalid, Unavailable
-from duebell.model.answers import GroupCancellation, JobBatchItem, JobInfo, JobPage
-from duebell.model.operations_answers import BulkResult
+from duebell.schemas.bulk import BulkResult
+from duebell.schemas.jobs import GroupCancellation, JobBatchItem, JobInfo, JobPage
 from duebell.sdk.client.batches import send_batch, with_id
 from duebell.sdk.client.options import BulkOptions, JobChanges, JobFields, JobListOptions
 from duebell.sdk.client.transport import Transport

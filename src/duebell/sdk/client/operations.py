@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from duebell.base.time import DurationLike
-from duebell.model.answers import WorkerInfo
-from duebell.model.operations_answers import AuditInfo, KeyInfo, NewKey, QueuePage, QueueStatus
+from duebell.schemas.keys import AuditInfo, KeyInfo, NewKey
+from duebell.schemas.queues import QueuePage, QueueStatus
+from duebell.schemas.workers import WorkerInfo
 from duebell.sdk.client.transport import Transport
 
 

@@ -6,15 +6,10 @@ from typing import Any, Unpack
 
 from duebell.base.errors import NotFound
 from duebell.base.time import TimeLike
-from duebell.model.answers import JobInfo
-from duebell.model.schedule_answers import (
-    BackfillResult,
-    Preview,
-    ScheduleBatchItem,
-    ScheduleInfo,
-    SchedulePage,
-    SyncResult,
-)
+from duebell.schemas.jobs import JobInfo
+from duebell.schemas.schedule_actions import BackfillResult, SyncResult
+from duebell.schemas.schedules import ScheduleBatchItem, ScheduleInfo, SchedulePage
+from duebell.schemas.timing import Preview
 from duebell.sdk.client.batches import send_batch, with_id
 from duebell.sdk.client.options import ScheduleFields, ScheduleFilter, TriggerOptions
 from duebell.sdk.client.transport import Transport

@@ -1,7 +1,7 @@
 """The client's calls about the secrets that sign webhooks. They need an admin key."""
 
 from duebell.base.time import DurationLike
-from duebell.model.webhook_answers import SecretInfo, SecretList
+from duebell.schemas.webhooks import SecretInfo, SecretList
 from duebell.sdk.client.transport import Transport
 
 

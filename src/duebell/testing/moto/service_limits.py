@@ -8,7 +8,7 @@ from typing import Any
 from duebell.backends.aws.dynamodb_items import INDEXES, Item
 from duebell.base.bounds import KIB
 
-Response = tuple[int, dict[str, str], str]
+MotoResponse = tuple[int, dict[str, str], str]
 Fault = tuple[str, str]
 """An error code and its message."""
 
@@ -35,12 +35,12 @@ def read_call(request: Any) -> tuple[str, str, Any]:
     return service, operation, json.loads(request.body) if known else None
 
 
-def error_response(code: str, message: str, status: int = 400, **more: object) -> Response:
+def error_response(code: str, message: str, status: int = 400, **more: object) -> MotoResponse:
     body = json.dumps({"__type": code, "message": message, **more})
     return status, {"Content-Type": "application/x-amz-json-1.0"}, body
 
 
-def rejection(request: Any) -> Response | None:
+def rejection(request: Any) -> MotoResponse | None:
     """One bad entry fails a whole batch here, so that no test can overlook it."""
     service, operation, call = read_call(request)
     if call is None:

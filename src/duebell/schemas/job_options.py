@@ -1,30 +1,26 @@
-"""The requests about jobs."""
+"""A job's options, which schedules and chains share: as they are given, and as they are shown."""
 
 from hashlib import blake2b
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import msgspec
-from pydantic import Field, SkipValidation, StrictInt, model_validator
+from msgspec import Raw
+from pydantic import Field, StrictInt, model_validator
 
 from duebell.base import bounds, jsontext
-from duebell.base.time import SECOND, Instant, format_duration, in_zone, to_instant
-from duebell.model.fields import (
+from duebell.base.time import SECOND, format_duration, to_instant
+from duebell.model.job_spec import DEFAULT_QUEUE, HIDDEN, JobSpec, LimitSpec
+from duebell.model.retry import RetrySpec
+from duebell.schemas.base import Request, Response, optional_seconds
+from duebell.schemas.errors import reject
+from duebell.schemas.fields import (
     GroupName,
-    Id,
-    Moment,
     Name,
     Payload,
     PositiveSpan,
-    Request,
     Span,
-    Zone,
-    reject,
-    resolve,
 )
-from duebell.model.job import Reason, State
-from duebell.model.job_spec import DEFAULT_QUEUE, LimitSpec
-from duebell.model.retry import RetrySpec
-from duebell.model.webhook_requests import WebhookFields
+from duebell.schemas.webhooks import WebhookFields
 
 _LINKS = ("needs", "then", "on_failure")
 
@@ -110,27 +106,6 @@ class LinkedJob(JobBody):
     delay: Span | None = None
 
 
-class DueTime(Request):
-    run_at: Moment | None = None
-    delay: Span | None = None
-    timezone: Zone | None = None
-
-    @model_validator(mode="after")
-    def _check_time(self) -> Self:
-        if self.run_at is not None:
-            if self.delay is not None:
-                raise reject("run_at", "give run_at or delay, not both")
-            resolve("run_at", self.run_at, self.timezone)
-        return self
-
-    def due(self, now: Instant) -> Instant:
-        return in_zone(self.run_at, self.timezone) if self.run_at else now + (self.delay or 0)
-
-
-class JobRequest(DueTime, JobBody):
-    id: Id | None = None
-
-
 def _as_asked(value: Any) -> Any:
     """Leaves defaults out, so that a field added in a later release changes no fingerprint."""
     if isinstance(value, Request):
@@ -147,54 +122,75 @@ def _as_asked(value: Any) -> Any:
     return to_instant(value) if getattr(value, "tzinfo", None) else value
 
 
-class JobBatch(Request):
-    # Each job is validated on its own, so that a bad one does not fail the rest.
-    jobs: Annotated[list[SkipValidation[JobRequest]], Field(max_length=bounds.BATCH_SIZE)]
+class RetryInfo(Response):
+    attempts: int | None
+    backoff: float | None
+    max_backoff: float | None
 
 
-class JobPatch(DueTime):
-    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
-
-    @property
-    def moves(self) -> bool:
-        return self.run_at is not None or self.delay is not None
-
-    @property
-    def sets_payload(self) -> bool:
-        return "payload" in self.model_fields_set
-
-    @model_validator(mode="after")
-    def _check_change(self) -> Self:
-        if not (self.moves or self.sets_payload):
-            raise reject("run_at", "give run_at, delay or payload: there is nothing to change")
-        return self
+class LimitInfo(Response):
+    key: str
+    concurrency: int | None
+    rate: int | None
+    per: float | None
 
 
-class PageQuery(Request):
-    limit: Annotated[int, Field(ge=1, le=bounds.PAGE_SIZE)] = 100
-    cursor: str | None = None
+class JobTerms(Response):
+    """A job's options. The name is public, so it keeps its spelling."""
+
+    task: str | None
+    url: str | None
+    method: str | None
+    headers: dict[str, str] | None
+    queue: str
+    group: str | None
+    payload: Any
+    payload_omitted: bool
+    retry: RetryInfo | None
+    timeout: float | None
+    expires_after: float | None
+    limit: LimitInfo | None
+    needs: "list[LinkedTerms]"
+    then: "list[LinkedTerms]"
+    on_failure: "list[LinkedTerms]"
 
 
-class JobFilter(Request):
-    task: Name | None = None
-    queue: Name | None = None
-    group: GroupName | None = None
-    schedule_id: Name | None = None
-    reason: Reason | None = None
-    error: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
-    """Part of the error's text."""
-    error_group: Annotated[str, Field(max_length=1000)] | None = None
-    since: Moment | None = None
-    until: Moment | None = None
-
-    @model_validator(mode="after")
-    def _check_offsets(self) -> Self:
-        for field, moment in ("since", self.since), ("until", self.until):
-            if moment and moment.tzinfo is None:
-                raise reject(field, f'"{moment}" has no UTC offset; add one, such as Z')
-        return self
+class LinkedTerms(JobTerms):
+    delay: float
 
 
-class JobQuery(PageQuery, JobFilter):
-    state: State | None = None
-    order: Literal["asc", "desc"] | None = None
+def options_info(spec: JobSpec, payload: Raw | None = None) -> JobTerms:
+    """A large payload has a row of its own, and is shown only when it is passed in."""
+    webhook = spec.webhook
+    return JobTerms(
+        task=spec.task,
+        url=webhook.url if webhook else None,
+        method=webhook.method if webhook else None,
+        # Their values are often secrets.
+        headers={name: HIDDEN for name, _ in webhook.headers} if webhook else None,
+        queue=spec.queue,
+        group=spec.group,
+        payload=spec.payload if payload is None else payload,
+        payload_omitted=payload is None and spec.blob is not None,
+        retry=_retry_info(spec.retry) if spec.retry else None,
+        timeout=optional_seconds(spec.timeout),
+        expires_after=optional_seconds(spec.expires_after),
+        limit=_limit_info(spec.limit) if spec.limit else None,
+        needs=list(map(_linked_info, spec.needs)),
+        then=list(map(_linked_info, spec.then)),
+        on_failure=list(map(_linked_info, spec.on_failure)),
+    )
+
+
+def _retry_info(retry: RetrySpec) -> RetryInfo:
+    backoff, most = optional_seconds(retry.backoff), optional_seconds(retry.max_backoff)
+    return RetryInfo(attempts=retry.attempts, backoff=backoff, max_backoff=most)
+
+
+def _limit_info(limit: LimitSpec) -> LimitInfo:
+    per = None if limit.rate is None else limit.per / SECOND
+    return LimitInfo(key=limit.key, concurrency=limit.concurrency, rate=limit.rate, per=per)
+
+
+def _linked_info(spec: JobSpec) -> LinkedTerms:
+    return LinkedTerms(**vars(options_info(spec)), delay=spec.delay / SECOND)

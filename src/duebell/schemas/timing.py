@@ -1,31 +1,23 @@
-"""The requests about schedules."""
+"""When a schedule runs: its cron or interval, zone and calendar."""
 
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any
 
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field, SkipValidation, StrictBool, StrictInt, StrictStr
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
-from duebell.base import bounds, jsontext
-from duebell.model.fields import (
-    GroupName,
-    Id,
+from duebell.base import bounds
+from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
+from duebell.model.schedule import Definition
+from duebell.schemas.base import Request, Response
+from duebell.schemas.fields import (
     Moment,
     Name,
-    Payload,
     PositiveSpan,
-    Request,
-    Span,
     Zone,
     require_zone,
 )
-from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
-from duebell.model.requests import JobBody, PageQuery
-from duebell.model.schedule import Definition, Misfire, Overlap, ScheduleState
-
-Count = Annotated[StrictInt, Field(ge=1, le=10**9)]
-Note = Annotated[StrictStr, Field(max_length=500)]
 
 
 def _read_date(value: object) -> date:
@@ -89,67 +81,18 @@ class PreviewRequest(TimingRequest):
     count: Annotated[StrictInt, Field(ge=1, le=bounds.PAGE_SIZE)] = 5
 
 
-class SchedulePatch(TimingRequest):
-    job: JobBody | None = None
-    name: Name | None = None
-    group: GroupName | None = None
-    paused: StrictBool | None = None
-    max_runs: Count | None = None
-    jitter: Span | None = None
-    misfire: Misfire | None = None
-    misfire_grace: PositiveSpan | None = None
-    overlap: Overlap | None = None
-    pause_after_failures: Count | None = None
-    alert_after: PositiveSpan | None = None
-
-    def definition(self, base: Definition) -> Definition:
-        job = self.job.fingerprint() if self.job else base.job
-        changes = self._given(Definition()) | {"job": job, "timing": self.timing(base.timing)}
-        return replace(base, **changes)
+class DstInfo(Response):
+    gap: GapRule
+    fold: FoldRule
 
 
-class ScheduleRequest(SchedulePatch):
-    id: Id | None = None
-    job: JobBody
+class CalendarInfo(Response):
+    holidays: str | None
+    dates: list[date]
+    weekends: bool
+    on_match: OnMatch
 
 
-class NamedSchedule(ScheduleRequest):
-    id: Id
-
-
-class ScheduleBatch(Request):
-    schedules: Annotated[list[SkipValidation[NamedSchedule]], Field(max_length=bounds.BATCH_SIZE)]
-
-
-class SyncRequest(Request):
-    """All the schedules of one owner."""
-
-    owner: Name
-    schedules: Annotated[list[NamedSchedule], Field(max_length=bounds.BATCH_SIZE)]
-    prune: StrictBool = False
-    dry_run: StrictBool = False
-
-
-class PauseRequest(Request):
-    note: Note | None = None
-
-
-class TriggerRequest(Request):
-    id: Id | None = None
-    scheduled_for: Moment | None = None
-    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
-    note: Note | None = None
-
-
-class BackfillRequest(Request):
-    start: Moment
-    end: Moment
-    dry_run: StrictBool = False
-    force: StrictBool = False
-
-
-class ScheduleQuery(PageQuery):
-    prefix: Annotated[str, Field(max_length=bounds.NAME_LENGTH)] | None = None
-    group: GroupName | None = None
-    state: ScheduleState | None = None
-    owner: Name | None = None
+class Preview(Response):
+    next: list[datetime]
+    description: str

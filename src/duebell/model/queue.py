@@ -1,4 +1,8 @@
-from duebell.base.time import Instant
+"""A queue: what kind it is, and whether it is paused."""
+
+from dataclasses import dataclass
+
+from duebell.base.time import Duration, Instant
 from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
 
 
@@ -22,3 +26,10 @@ class QueuePause(Record, frozen=True, kw_only=True):
         if self.due is None:
             return None
         return Message(CONTROL_QUEUE, self.kind, self.id, self.ticket, self.due)
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    plain: bool = False
+    max_timeout: Duration | None = None
+    worker: bool = False

@@ -1,32 +1,26 @@
-"""The field types of requests, and the wording of what is wrong with them."""
+"""The field types of requests."""
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 from msgspec import Raw
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     PlainValidator,
     StrictStr,
-    ValidationError,
     WithJsonSchema,
-    model_validator,
 )
 from pydantic_core import PydanticCustomError
 
 from duebell.base import bounds, jsontext
-from duebell.base.errors import DuebellError, Invalid, TooLarge
-from duebell.base.text import printable, quoted
+from duebell.base.errors import Invalid
+from duebell.base.text import quoted
 from duebell.base.time import Duration, Instant, in_zone, load_zone, parse_duration, parse_time
+from duebell.schemas.errors import reject
 
 _ID = re.compile(rf"[A-Za-z0-9._:@+=-]{{1,{bounds.NAME_LENGTH}}}")
-_PROBLEMS_SHOWN = 5
 
 
 def check_id(value: str) -> str:
@@ -110,40 +104,6 @@ Payload = Annotated[
 ]
 
 
-class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _suggest_fields(cls, data: object) -> object:
-        if isinstance(data, dict) and (unknown := data.keys() - cls.__pydantic_fields__.keys()):
-            name = str(min(unknown, key=str))
-            close = difflib.get_close_matches(name[:100], cls.__pydantic_fields__, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"use {cls._field_names()}"
-            raise reject(printable(name[:100]), f"unknown field; {hint}")
-        return data
-
-    def __repr__(self) -> str:
-        # Powertools formats each request for a debug line: that is slow, and would show payloads.
-        return f"<{type(self).__name__}>"
-
-    @classmethod
-    def _field_names(cls) -> str:
-        return ", ".join(cls.__pydantic_fields__) or "no fields here"
-
-    @classmethod
-    def parse(cls, data: object) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise to_error(error.errors()) from None
-
-
-def reject(field: str, cause: str) -> PydanticCustomError:
-    """For a rule across fields, which pydantic would report against the whole model."""
-    return PydanticCustomError("refused", "{cause}", {"field": field, "cause": cause})
-
-
 def resolve(field: str, moment: datetime, timezone: str | None) -> Instant:
     try:
         return in_zone(moment, timezone)
@@ -157,27 +117,3 @@ def require_zone(field: str, moment: datetime, timezone: str | None) -> Instant:
         return in_zone(moment, timezone)
     except ValueError as error:
         raise Invalid(f"{field}: {error}") from None
-
-
-def to_error(problems: Iterable[Mapping[str, Any]]) -> DuebellError:
-    """One error that names each field and its cause."""
-    shown = list(problems)[:_PROBLEMS_SHOWN]
-    kind = TooLarge if any(problem["type"] == "too_large" for problem in shown) else Invalid
-    return kind("; ".join(map(describe, shown)))
-
-
-def describe(problem: Mapping[str, Any]) -> str:
-    path = list(problem["loc"])
-    if problem["type"] == "refused":
-        path.append(problem["ctx"]["field"])
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
-    cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
-    return f"{printable(field.lstrip('.')) or 'body'}: {cause.replace('Input should', 'must')}"
-
-
-_CAUSES = {
-    "missing": "is required",
-    "model_type": "must be a JSON object",
-    "model_attributes_type": "must be a JSON object",
-    "dict_type": "must be a JSON object",
-}

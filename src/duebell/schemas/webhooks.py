@@ -1,15 +1,19 @@
-"""The fields of a job that is sent to a URL. No refusal quotes the URL or a header's value."""
+"""A webhook job's fields, and the signing secrets. No error quotes the URL or a header's value."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictStr, model_validator
 
 from duebell.base.text import quoted
-from duebell.base.time import DAY, format_duration
-from duebell.model.fields import Request, Span, reject
+from duebell.base.time import DAY, format_duration, to_datetime
 from duebell.model.job_spec import HIDDEN, Webhook
+from duebell.model.security.signing import SigningSecret
+from duebell.schemas.base import Request, Response, optional_time
+from duebell.schemas.errors import reject
+from duebell.schemas.fields import Span
 
 URL_LENGTH = 2048
 HEADERS = 20
@@ -115,3 +119,19 @@ class RotateRequest(Request):
         if self.overlap and self.overlap > LONGEST_OVERLAP:
             raise reject("overlap", f"must be at most {format_duration(LONGEST_OVERLAP)}")
         return self
+
+
+class SecretInfo(Response):
+    secret: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class SecretList(Response):
+    items: list[SecretInfo]
+    cursor: str | None
+
+
+def secret_info(item: SigningSecret) -> SecretInfo:
+    created_at, expires_at = to_datetime(item.created_at), optional_time(item.expires_at)
+    return SecretInfo(secret=item.secret, created_at=created_at, expires_at=expires_at)

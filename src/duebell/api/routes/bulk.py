@@ -1,0 +1,51 @@
+"""The routes about many jobs at once: see what died, and replay or cancel by filter."""
+
+from duebell.api.routing import Call, Routes
+from duebell.base import jsontext
+from duebell.engine.jobs import bulk
+from duebell.engine.monitoring import overview
+from duebell.model.security.api_key import Role
+from duebell.schemas.base import problem_of
+from duebell.schemas.bulk import BulkFailure, BulkRequest, BulkResult, DeadLetters, dead_group
+
+routes = Routes()
+
+
+@routes.add("GET", "/v1/dead-letters", Role.VIEWER)
+def group_dead_jobs(call: Call) -> DeadLetters:
+    """Group the latest 1,000 dead jobs by task and error"""
+    groups, complete = overview.dead_by_error(call.ctx)
+    return DeadLetters(items=list(map(dead_group, groups)), complete=complete)
+
+
+@routes.add("POST", "/v1/jobs/retry", Role.ADMIN)
+def replay_jobs(call: Call, body: BulkRequest) -> BulkResult:
+    """Replay the dead jobs that match a filter
+
+    Up to 500 at a time: send the request again with the cursor until that is null.
+    """
+    return _report(call, "jobs.replay", body, bulk.replay_matching(call.ctx, body))
+
+
+@routes.add("POST", "/v1/jobs/cancel", Role.ADMIN)
+def cancel_jobs(call: Call, body: BulkRequest) -> BulkResult:
+    """Cancel the unfinished jobs that match a filter
+
+    Up to 500 at a time: send the request again with the cursor until that is null.
+    """
+    return _report(call, "jobs.cancel", body, bulk.cancel_matching(call.ctx, body))
+
+
+def _report(call: Call, action: str, request: BulkRequest, done: bulk.Bulk) -> BulkResult:
+    if done.changed:
+        given = request.model_fields_set - {"cursor", "dry_run"}
+        scope = jsontext.dump({name: getattr(request, name) for name in sorted(given)}).decode()
+        call.audit(action, "jobs", detail=f"{done.changed} matching {scope}")
+    return BulkResult(
+        dry_run=request.dry_run,
+        matched=len(done.ids),
+        changed=done.changed,
+        ids=done.ids,
+        failures=[BulkFailure(id=id, error=problem_of(e)) for id, e in done.failures.items()],
+        cursor=done.cursor,
+    )

@@ -1,0 +1,100 @@
+"""What every request and every response has in common."""
+
+import difflib
+from datetime import datetime
+from http import HTTPStatus
+from typing import Annotated, Any, Self
+
+import msgspec
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from duebell.base import bounds
+from duebell.base.errors import DuebellError
+from duebell.base.text import printable
+from duebell.base.time import (
+    SECOND,
+    Duration,
+    Instant,
+    to_datetime,
+)
+from duebell.schemas.errors import reject, to_error
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_fields(cls, data: object) -> object:
+        if isinstance(data, dict) and (unknown := data.keys() - cls.__pydantic_fields__.keys()):
+            name = str(min(unknown, key=str))
+            close = difflib.get_close_matches(name[:100], cls.__pydantic_fields__, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"use {cls._field_names()}"
+            raise reject(printable(name[:100]), f"unknown field; {hint}")
+        return data
+
+    def __repr__(self) -> str:
+        # Powertools formats each request for a debug line: that is slow, and would show payloads.
+        return f"<{type(self).__name__}>"
+
+    @classmethod
+    def _field_names(cls) -> str:
+        return ", ".join(cls.__pydantic_fields__) or "no fields here"
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise to_error(error.errors()) from None
+
+
+class Response(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class PageQuery(Request):
+    limit: Annotated[int, Field(ge=1, le=bounds.PAGE_SIZE)] = 100
+    cursor: str | None = None
+
+
+class Problem(Response):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def problem_of(error: DuebellError) -> Problem:
+    title = HTTPStatus(error.status).phrase
+    return Problem(type="about:blank", title=title, status=error.status, detail=error.detail)
+
+
+def optional_time(instant: Instant | None) -> datetime | None:
+    return None if instant is None else to_datetime(instant)
+
+
+def optional_seconds(duration: Duration | None) -> float | None:
+    return None if duration is None else duration / SECOND
+
+
+def _fields_of(response: Response) -> dict[str, Any]:
+    given = response.model_fields_set
+    return {
+        # Whole seconds are written as 30, not 30.0.
+        name: int(value) if type(value) is float and value.is_integer() else value
+        for name, value in vars(response).items()
+        if name in given
+    }
+
+
+dump_response = msgspec.json.Encoder(enc_hook=_fields_of).encode
+"""Payloads are `Raw` JSON text, which pydantic's own encoder cannot pass through."""

@@ -1,0 +1,217 @@
+"""Jobs: creating, changing and listing them, and a job's record."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Raw
+from pydantic import Field, SkipValidation, model_validator
+
+from duebell.base import bounds, jsontext
+from duebell.base.time import Instant, format_time, in_zone, to_datetime
+from duebell.model.job import Attempt, Hold, Job, Outcome, Reason, State
+from duebell.schemas.base import PageQuery, Problem, Request, Response, optional_time
+from duebell.schemas.errors import reject
+from duebell.schemas.fields import GroupName, Id, Moment, Name, Payload, Span, Zone, resolve
+from duebell.schemas.job_options import (
+    JobBody,
+    JobTerms,
+    LinkedJob,  # noqa: F401 (pydantic looks up inherited forward references in this module)
+    LinkedTerms,  # noqa: F401
+    options_info,
+)
+
+
+class DueTime(Request):
+    run_at: Moment | None = None
+    delay: Span | None = None
+    timezone: Zone | None = None
+
+    @model_validator(mode="after")
+    def _check_time(self) -> Self:
+        if self.run_at is not None:
+            if self.delay is not None:
+                raise reject("run_at", "give run_at or delay, not both")
+            resolve("run_at", self.run_at, self.timezone)
+        return self
+
+    def due(self, now: Instant) -> Instant:
+        return in_zone(self.run_at, self.timezone) if self.run_at else now + (self.delay or 0)
+
+
+class JobRequest(DueTime, JobBody):
+    id: Id | None = None
+
+
+class JobBatch(Request):
+    # Each job is validated on its own, so that a bad one does not fail the rest.
+    jobs: Annotated[list[SkipValidation[JobRequest]], Field(max_length=bounds.BATCH_SIZE)]
+
+
+class JobPatch(DueTime):
+    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
+
+    @property
+    def moves(self) -> bool:
+        return self.run_at is not None or self.delay is not None
+
+    @property
+    def sets_payload(self) -> bool:
+        return "payload" in self.model_fields_set
+
+    @model_validator(mode="after")
+    def _check_change(self) -> Self:
+        if not (self.moves or self.sets_payload):
+            raise reject("run_at", "give run_at, delay or payload: there is nothing to change")
+        return self
+
+
+class JobFilter(Request):
+    task: Name | None = None
+    queue: Name | None = None
+    group: GroupName | None = None
+    schedule_id: Name | None = None
+    reason: Reason | None = None
+    error: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    """Part of the error's text."""
+    error_group: Annotated[str, Field(max_length=1000)] | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _check_offsets(self) -> Self:
+        for field, moment in ("since", self.since), ("until", self.until):
+            if moment and moment.tzinfo is None:
+                raise reject(field, f'"{moment}" has no UTC offset; add one, such as Z')
+        return self
+
+
+class JobQuery(PageQuery, JobFilter):
+    state: State | None = None
+    order: Literal["asc", "desc"] | None = None
+
+
+class AttemptInfo(Response):
+    number: int
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: Outcome | None
+    error: str | None
+    traceback: str | None
+
+
+class _JobProgress(Response):
+    id: str
+    state: State
+    reason: str | None
+    detail: str
+    scheduled_for: datetime
+    run_at: datetime
+    created_at: datetime
+    finished_at: datetime | None
+    idempotency_key: str
+    schedule_id: str | None
+    note: str | None
+    linked_from: str | None
+    prerequisites: list[str]
+    follow_ups: list[str]
+    cancel_requested: bool
+    dispatches: int
+    attempt: int
+    snoozes: int
+    replays: int
+    attempts: list[AttemptInfo]
+    result: Any
+
+
+class JobInfo(JobTerms, _JobProgress):
+    """A job. Durations are in seconds."""
+
+
+class JobPage(Response):
+    items: list[JobInfo]
+    cursor: str | None
+
+
+class JobBatchItem(Response):
+    status: int
+    job: JobInfo | None = None
+    error: Problem | None = None
+
+
+class JobBatchResult(Response):
+    items: list[JobBatchItem]
+
+
+class GroupCancellation(Response):
+    group: str
+    cancelled: int
+    running: int
+    complete: bool
+
+
+def job_info(job: Job, payload: Raw | None = None) -> JobInfo:
+    # Each half is built by its own constructor, where mypy sees that no field is missing.
+    progress = _JobProgress(
+        id=job.id,
+        state=job.state,
+        reason=job.reason or job.hold,
+        detail=job.detail or _explain(job),
+        scheduled_for=to_datetime(job.scheduled_for),
+        run_at=to_datetime(job.run_at),
+        created_at=to_datetime(job.created_at),
+        finished_at=optional_time(job.finished_at),
+        idempotency_key=job.idempotency_key,
+        schedule_id=job.schedule_id,
+        note=job.note,
+        linked_from=job.linked_from,
+        prerequisites=list(job.prerequisites),
+        follow_ups=list(job.follow_ups),
+        cancel_requested=job.cancel_requested,
+        dispatches=job.dispatches,
+        attempt=job.attempt,
+        snoozes=job.snoozes,
+        replays=job.replays,
+        attempts=list(map(_attempt_info, job.attempts)),
+        result=job.result,
+    )
+    return JobInfo(**vars(progress), **vars(options_info(job.spec, payload)))
+
+
+def _attempt_info(attempt: Attempt) -> AttemptInfo:
+    return AttemptInfo(
+        number=attempt.number,
+        started_at=to_datetime(attempt.started_at),
+        finished_at=optional_time(attempt.finished_at),
+        outcome=attempt.outcome,
+        error=attempt.error,
+        traceback=attempt.traceback,
+    )
+
+
+_HOLDS = {
+    Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end.",
+    Hold.PREREQUISITES: "Waiting for its prerequisites.",
+    Hold.QUEUE_PAUSED: "Waiting: its queue is paused.",
+    Hold.LIMIT: "Waiting in line: its limit is full.",
+}
+
+
+def _explain(job: Job) -> str:
+    """Where the job stands, for states that need no stored detail."""
+    last = job.attempts[-1].outcome if job.attempts else None
+    if job.state is State.RUNNING:
+        return f"Attempt {job.attempt} is running."
+    if job.hold:
+        return _HOLDS[job.hold]
+    if job.finished:
+        return "Handed to its queue." if last is Outcome.DELIVERED else "Succeeded."
+    before = f" The last attempt ended as {last}." if last else ""
+    due = format_time(job.run_at)
+    if job.state is State.SCHEDULED:
+        return f"Not yet dispatched; due at {due}.{before}"
+    if job.dispatches == 1:
+        return f"Dispatched, not yet started; due at {due}.{before}"
+    return (
+        f"Dispatched {job.dispatches} times but never started; due at {due}. "
+        f"Queue {job.spec.queue} has a backlog or no consumer.{before}"
+    )

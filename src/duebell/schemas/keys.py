@@ -1,0 +1,78 @@
+"""API keys, and the audit record of who changed what."""
+
+from datetime import datetime
+from typing import Literal
+
+from duebell.base.time import Instant, to_datetime
+from duebell.model.security.api_key import Role, StoredKey
+from duebell.model.security.audit import AuditEntry
+from duebell.schemas.base import PageQuery, Request, Response, optional_time
+from duebell.schemas.fields import Name, PositiveSpan
+
+
+class KeyRequest(Request):
+    name: Name
+    role: Role = Role.PRODUCER
+    expires_in: PositiveSpan | None = None
+
+
+class KeyInfo(Response):
+    id: str
+    name: str
+    role: Role
+    state: Literal["active", "expired", "revoked"]
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewKey(KeyInfo):
+    key: str
+    """Shown this once."""
+
+
+class KeyPage(Response):
+    items: list[KeyInfo]
+    cursor: str | None
+
+
+class AuditQuery(PageQuery):
+    action: Name | None = None
+    target: str | None = None
+
+
+class AuditInfo(Response):
+    at: datetime
+    actor: str
+    key_id: str | None
+    action: str
+    target: str
+    detail: str | None
+
+
+class AuditPage(Response):
+    items: list[AuditInfo]
+    cursor: str | None
+
+
+def key_info(key: StoredKey, now: Instant) -> KeyInfo:
+    return KeyInfo(
+        id=key.id,
+        name=key.name,
+        role=key.role,
+        state=key.state(now),
+        created_at=to_datetime(key.created_at),
+        expires_at=optional_time(key.expires_at),
+        revoked_at=optional_time(key.revoked_at),
+    )
+
+
+def audit_info(entry: AuditEntry) -> AuditInfo:
+    return AuditInfo(
+        at=to_datetime(entry.at),
+        actor=entry.actor,
+        key_id=entry.key_id,
+        action=entry.action,
+        target=entry.target,
+        detail=entry.detail,
+    )

@@ -1,0 +1,73 @@
+"""Pausing, triggering, backfilling and syncing schedules."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool, StrictStr
+
+from duebell.base import bounds, jsontext
+from duebell.schemas.base import Request, Response
+from duebell.schemas.fields import Id, Moment, Name, Payload
+from duebell.schemas.schedules import NamedSchedule
+
+Note = Annotated[StrictStr, Field(max_length=500)]
+
+
+class PauseRequest(Request):
+    note: Note | None = None
+
+
+class TriggerRequest(Request):
+    id: Id | None = None
+    scheduled_for: Moment | None = None
+    payload: Payload = Field(default_factory=lambda: jsontext.NULL)
+    note: Note | None = None
+
+
+class BackfillRequest(Request):
+    start: Moment
+    end: Moment
+    dry_run: StrictBool = False
+    force: StrictBool = False
+
+
+class BackfillItem(Response):
+    id: str
+    scheduled_for: datetime
+    exists: bool
+    """The time had a run already, so it gets no other."""
+
+
+class BackfillResult(Response):
+    dry_run: bool
+    created: int
+    items: list[BackfillItem]
+
+
+class SyncRequest(Request):
+    """All the schedules of one owner."""
+
+    owner: Name
+    schedules: Annotated[list[NamedSchedule], Field(max_length=bounds.BATCH_SIZE)]
+    prune: StrictBool = False
+    dry_run: StrictBool = False
+
+
+class FieldChange(Response):
+    field: str
+    before: Any
+    after: Any
+
+
+class SyncItem(Response):
+    id: str
+    action: Literal["create", "update", "unchanged", "delete", "keep"]
+    """With "keep", the schedule is no longer declared, and pruning would delete it."""
+    description: str
+    changes: list[FieldChange]
+
+
+class SyncResult(Response):
+    owner: str
+    dry_run: bool
+    items: list[SyncItem]

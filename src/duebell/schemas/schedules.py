@@ -1,0 +1,238 @@
+"""Schedules: defining and listing them, and a schedule's record."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Raw
+from msgspec.structs import asdict, replace
+from pydantic import Field, SkipValidation, StrictBool, StrictInt
+
+from duebell.base import bounds
+from duebell.base.time import SECOND, Instant, to_datetime
+from duebell.model.job import State
+from duebell.model.recurrence import Dialect
+from duebell.model.schedule import (
+    Definition,
+    Gap,
+    GapReason,
+    Misfire,
+    Overlap,
+    PausedBy,
+    RunSummary,
+    Schedule,
+    ScheduleState,
+)
+from duebell.schemas.base import (
+    PageQuery,
+    Problem,
+    Request,
+    Response,
+    optional_seconds,
+    optional_time,
+)
+from duebell.schemas.fields import GroupName, Id, Name, PositiveSpan, Span
+from duebell.schemas.job_options import JobBody, JobTerms, options_info
+from duebell.schemas.timing import CalendarInfo, DstInfo, TimingRequest
+
+Count = Annotated[StrictInt, Field(ge=1, le=10**9)]
+
+
+class SchedulePatch(TimingRequest):
+    job: JobBody | None = None
+    name: Name | None = None
+    group: GroupName | None = None
+    paused: StrictBool | None = None
+    max_runs: Count | None = None
+    jitter: Span | None = None
+    misfire: Misfire | None = None
+    misfire_grace: PositiveSpan | None = None
+    overlap: Overlap | None = None
+    pause_after_failures: Count | None = None
+    alert_after: PositiveSpan | None = None
+
+    def definition(self, base: Definition) -> Definition:
+        job = self.job.fingerprint() if self.job else base.job
+        changes = self._given(Definition()) | {"job": job, "timing": self.timing(base.timing)}
+        return replace(base, **changes)
+
+
+class ScheduleRequest(SchedulePatch):
+    id: Id | None = None
+    job: JobBody
+
+
+class NamedSchedule(ScheduleRequest):
+    id: Id
+
+
+class ScheduleBatch(Request):
+    schedules: Annotated[list[SkipValidation[NamedSchedule]], Field(max_length=bounds.BATCH_SIZE)]
+
+
+class ScheduleQuery(PageQuery):
+    prefix: Annotated[str, Field(max_length=bounds.NAME_LENGTH)] | None = None
+    group: GroupName | None = None
+    state: ScheduleState | None = None
+    owner: Name | None = None
+
+
+class GapInfo(Response):
+    reason: GapReason
+    first: datetime
+    last: datetime
+    count: int
+
+
+class RunInfo(Response):
+    id: str
+    scheduled_for: datetime
+    state: State
+    finished_at: datetime
+    duration: float | None
+
+
+class ScheduleHealth(Response):
+    overdue: bool
+    failing: bool
+    """More than three failures in a row, or paused for its failures."""
+    slow: bool
+    """The last run took over 80% of the time between runs."""
+    late_for: datetime | None
+    """A time that saw no success within alert_after."""
+    success_rate: float | None
+
+
+class DefinitionInfo(Response):
+    name: str | None
+    group: str | None
+    cron: str | None
+    every: float | None
+    dialect: Dialect | None
+    timezone: str
+    dst: DstInfo
+    calendar: CalendarInfo | None
+    start_at: datetime | None
+    end_at: datetime | None
+    max_runs: int | None
+    jitter: float
+    misfire: Misfire
+    misfire_grace: float
+    overlap: Overlap
+    pause_after_failures: int | None
+    alert_after: float | None
+    paused: bool
+
+
+class _ScheduleProgress(Response):
+    id: str
+    state: ScheduleState
+    detail: str | None
+    owner: str | None
+    description: str
+    next_run_at: datetime | None
+    job: JobTerms
+    paused_by: PausedBy | None
+    created_at: datetime
+    updated_at: datetime
+    runs: int
+    missed: int
+    skipped: int
+    gaps: list[GapInfo]
+    consecutive_failures: int
+    health: ScheduleHealth
+    last_run: RunInfo | None
+    recent_runs: list[RunInfo]
+
+
+class ScheduleInfo(DefinitionInfo, _ScheduleProgress):
+    """A schedule. Durations are in seconds, and `gaps` and `recent_runs` are newest first."""
+
+
+class SchedulePage(Response):
+    items: list[ScheduleInfo]
+    cursor: str | None
+
+
+class ScheduleBatchItem(Response):
+    status: int
+    schedule: ScheduleInfo | None = None
+    error: Problem | None = None
+
+
+class ScheduleBatchResult(Response):
+    items: list[ScheduleBatchItem]
+
+
+def schedule_info(schedule: Schedule, now: Instant, payload: Raw | None = None) -> ScheduleInfo:
+    recent = list(map(_run_info, reversed(schedule.recent)))
+    active = schedule.state is ScheduleState.ACTIVE
+    # Each half is built by its own constructor, where mypy sees that no field is missing.
+    progress = _ScheduleProgress(
+        id=schedule.id,
+        state=schedule.state,
+        detail=schedule.detail,
+        owner=schedule.owner,
+        description=schedule.description,
+        next_run_at=optional_time(schedule.cursor) if active else None,
+        job=options_info(schedule.spec, payload),
+        paused_by=schedule.paused_by,
+        created_at=to_datetime(schedule.created_at),
+        updated_at=to_datetime(schedule.updated_at),
+        runs=schedule.runs,
+        missed=schedule.missed,
+        skipped=schedule.skipped,
+        gaps=list(map(_gap_info, reversed(schedule.gaps))),
+        consecutive_failures=schedule.consecutive_failures,
+        health=ScheduleHealth(
+            overdue=schedule.is_overdue(now),
+            failing=schedule.is_failing,
+            slow=schedule.is_slow,
+            late_for=optional_time(schedule.late_for),
+            success_rate=schedule.success_rate,
+        ),
+        last_run=recent[0] if recent else None,
+        recent_runs=recent,
+    )
+    # A CRON_TZ= prefix and an operator's pause outrank what the definition says.
+    definition = vars(definition_info(schedule.definition))
+    definition.update(timezone=schedule.timezone, paused=schedule.state is ScheduleState.PAUSED)
+    return ScheduleInfo(**vars(progress), **definition)
+
+
+def definition_info(definition: Definition) -> DefinitionInfo:
+    timing = definition.timing
+    return DefinitionInfo(
+        name=definition.name,
+        group=definition.group,
+        cron=timing.cron,
+        every=optional_seconds(timing.every),
+        dialect=timing.dialect,
+        timezone=timing.timezone,
+        dst=DstInfo(gap=timing.dst.gap, fold=timing.dst.fold),
+        calendar=CalendarInfo(**asdict(timing.calendar)) if timing.calendar else None,
+        start_at=optional_time(timing.start_at),
+        end_at=optional_time(timing.end_at),
+        max_runs=definition.max_runs,
+        jitter=definition.jitter / SECOND,
+        misfire=definition.misfire,
+        misfire_grace=definition.misfire_grace / SECOND,
+        overlap=definition.overlap,
+        pause_after_failures=definition.pause_after_failures,
+        alert_after=optional_seconds(definition.alert_after),
+        paused=definition.paused,
+    )
+
+
+def _gap_info(gap: Gap) -> GapInfo:
+    first, last = to_datetime(gap.first), to_datetime(gap.last)
+    return GapInfo(reason=gap.reason, first=first, last=last, count=gap.count)
+
+
+def _run_info(run: RunSummary) -> RunInfo:
+    return RunInfo(
+        id=run.id,
+        scheduled_for=to_datetime(run.scheduled_for),
+        state=run.state,
+        finished_at=to_datetime(run.finished_at),
+        duration=optional_seconds(run.duration),
+    )

@@ -1,0 +1,95 @@
+"""The scheduler's health, its counts over time, and what is due next."""
+
+from datetime import datetime
+from typing import Literal
+
+from duebell.base.time import SECOND, Instant, to_datetime
+from duebell.model.job import Job
+from duebell.model.schedule import Schedule
+from duebell.model.security.api_key import Role
+from duebell.model.stats import Tally
+from duebell.schemas.base import Request, Response
+from duebell.schemas.queues import QueueStatus
+
+
+class Health(Response):
+    status: str
+
+
+class Finding(Response):
+    code: str
+    subject: str | None
+    """The queue or schedule concerned."""
+    message: str
+
+
+class Caller(Response):
+    name: str
+    role: Role
+
+
+class Status(Response):
+    name: str
+    version: str
+    now: datetime
+    caller: Caller
+    ok: bool
+    problems: list[Finding]
+    swept_at: datetime | None
+    oldest_overdue: float
+    """Seconds by which the most overdue row is late."""
+    counts: dict[str, int]
+    """Jobs by lane, each counted up to `counts_limit`."""
+    counts_limit: int
+    queues: list[QueueStatus]
+    live_workers: int
+
+
+class StatsQuery(Request):
+    window: Literal["1h", "6h", "24h", "7d"] = "1h"
+
+
+class StatsPoint(Response):
+    at: datetime
+    succeeded: int
+    dead: int
+    cancelled: int
+    lateness_mean: float | None
+    lateness_max: float | None
+
+
+class Stats(Response):
+    step: float
+    counted_to: datetime | None
+    points: list[StatsPoint]
+
+
+class UpcomingItem(Response):
+    at: datetime
+    kind: Literal["job", "schedule"]
+    id: str
+    task: str | None
+    queue: str
+
+
+class Upcoming(Response):
+    items: list[UpcomingItem]
+
+
+def stats_point(at: Instant, tally: Tally) -> StatsPoint:
+    return StatsPoint(
+        at=to_datetime(at),
+        succeeded=tally.succeeded,
+        dead=tally.dead,
+        cancelled=tally.cancelled,
+        lateness_mean=tally.lateness_sum // tally.sampled / SECOND if tally.sampled else None,
+        lateness_max=tally.lateness_max / SECOND if tally.sampled else None,
+    )
+
+
+def upcoming_item(at: Instant, record: Job | Schedule) -> UpcomingItem:
+    kind: Literal["job", "schedule"] = "job" if isinstance(record, Job) else "schedule"
+    spec = record.spec
+    return UpcomingItem(
+        at=to_datetime(at), kind=kind, id=record.id, task=spec.task, queue=spec.queue
+    )
