@@ -17,7 +17,7 @@ from duebell.backends import store
 from duebell.backends.sqlite import SqliteStore
 from duebell.base.time import DAY, MINUTE, SECOND
 from duebell.engine.sweeper import sweep
-from duebell.runtime.server.local import open_context
+from duebell.runtime.server.node import open_context
 
 MANY = 1_000_000
 FEW = 1000

@@ -14,7 +14,7 @@ from benchmarks.plan import Plan
 from benchmarks.report import Row, ms
 from benchmarks.seeding import seed
 from duebell.engine.monitoring.stats import roll_up
-from duebell.runtime.server.local import open_context
+from duebell.runtime.server.node import open_context
 
 JOBS = 100_000
 SCHEDULES = 300

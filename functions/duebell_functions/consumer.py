@@ -9,13 +9,15 @@ with init_phase():
     from duebell.base.time import SECOND
     from duebell.runtime.aws.connect import start_function
     from duebell.runtime.aws.lambda_consumer import LambdaConsumer, LambdaContext
+    from duebell.runtime.execution.thread_executor import ThreadExecutor
     from duebell.runtime.load_app import load_app
     from duebell.targets.task import TaskTarget
 
     settings, ctx, metrics = start_function()
     app = load_app(settings.app or "")
     max_timeout = (settings.queues[settings.queue].max_timeout or 290) * SECOND
-    consumer = LambdaConsumer(ctx, metrics, TaskTarget(app), settings.queue, max_timeout)
+    executor = ThreadExecutor(ctx, [TaskTarget(app)])
+    consumer = LambdaConsumer(ctx, metrics, executor, settings.queue, max_timeout)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
 from duebell.base.time import HOUR, SECOND, to_datetime
 from duebell.model.record import Message
-from duebell.runtime.aws.sqs_batch import LONGEST_HOLD
+from duebell.runtime.aws.lambda_receiver import LONGEST_HOLD
 from duebell.testing.moto.setup import fake_aws
 
 NOW = 1_900_000_000 * SECOND

@@ -7,8 +7,8 @@ from random import Random
 from duebell.api.app import Api
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
+from duebell.base.clock import SystemClock
 from duebell.engine.context import Context
-from duebell.runtime.clock import SystemClock
 from tests.compat.surface import ANY, STEP
 
 _BOUNDS = ("max", "min", "exclusiveM", "pattern", "format")

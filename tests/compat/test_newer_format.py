@@ -6,13 +6,11 @@ from contextlib import nullcontext, suppress
 import pytest
 from msgspec.structs import replace
 
-from duebell.backends.aws import sqs_receiver
-from duebell.backends.aws.sqs_receiver import SqsReceiver
+from duebell.backends.aws import sqs_reader
 from duebell.backends.codec import encode_message
 from duebell.backends.store import Put, Result, Row
 from duebell.base.errors import NewerFormat
 from duebell.engine.attempts.batch import Ended, commit_batch
-from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.monitoring import workers
 from duebell.engine.security import signing_secrets
 from duebell.engine.sweeper import rescue
@@ -20,8 +18,9 @@ from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.record import CONTROL_QUEUE, FORMAT, RELAY_QUEUE, Lane, Message, Places
 from duebell.model.worker import Worker
-from duebell.runtime.aws.sqs_poller import SqsPoller
-from duebell.targets.task import TaskTarget
+from duebell.runtime.aws.settings import Settings
+from duebell.runtime.aws.worker import worker_node
+from duebell.runtime.execution.dispatcher import Pool
 from tests.compat.sample import Sample, record_kinds
 from tests.support import submit
 from tests.support.faults import hanging
@@ -174,15 +173,15 @@ def test_a_consumer_leaves_the_message_of_a_newer_row_in_its_queue(cloud):
 
 
 def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatch):
-    monkeypatch.setattr(sqs_receiver, "POLL_SECONDS", 0)
+    monkeypatch.setattr(sqs_reader, "POLL_SECONDS", 0)
     job = submit(cloud, queue="other")
     rows = make_newer(cloud, [f"job#{job.id}"])
     newer_message(cloud, "other")
-    poller = SqsPoller(cloud.ctx, [SqsReceiver(cloud.sqs, "other", cloud.urls["other"])], slots=4)
-    consumer = ConsumerConfig(handlers=TaskTarget(script.app), default_timeout=1, max_timeout=1)
-    poller.poll("other")
-    [due] = poller.inbox.take("other", cloud.clock.now(), 4)
-    poller.after_batch(commit_batch(cloud.ctx, consumer, [], [due]), running=0)
+    settings = Settings.from_environment(cloud.environment)
+    node = worker_node(cloud.ctx, settings, script.app, Pool(("other",), 4), default_timeout=1)
+    node.receiver.poll("other")
+    node.dispatcher.step()
+    assert node.receiver.next_due(["other"]) is None
     assert {json.loads(body)["id"] for body in left_in(cloud, "other")} == {job.id, "j"}
     assert unchanged(cloud, rows)
 

@@ -172,8 +172,10 @@ def test_log_lines_name_the_job_and_never_hold_its_data(cloud, script, output):
 
 
 def test_a_worker_with_json_writes_its_metrics_when_it_is_stopped(script, output):
-    def cancel_and_stop(ctx, *_):
-        apply_one(ctx, lambda tx: tx.save(job_transitions.cancel(tx.require(Job, "a"), tx.now)))
+    def cancel_and_stop(node, *_):
+        apply_one(
+            node.ctx, lambda tx: tx.save(job_transitions.cancel(tx.require(Job, "a"), tx.now))
+        )
         raise KeyboardInterrupt
 
     with (
@@ -181,7 +183,7 @@ def test_a_worker_with_json_writes_its_metrics_when_it_is_stopped(script, output
         patch.dict(os.environ, cloud.environment),
         patch.multiple(logging.getLogger("duebell"), handlers=[], propagate=True),
         patch("duebell.cli.commands.worker.load_app", return_value=script.app),
-        patch("duebell.runtime.aws.worker.run_worker", cancel_and_stop),
+        patch("duebell.runtime.node.Node.running", cancel_and_stop),
         patch("signal.signal"),
         patch("zoneinfo.reset_tzpath"),
     ):

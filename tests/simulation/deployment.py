@@ -1,22 +1,24 @@
-"""Sweepers and consumers around the real engine. Only the threads and the handlers are made up."""
+"""The real sweeper and consumer functions. Only the executor and its handlers are made up."""
 
+import threading
 from contextlib import suppress
+from types import SimpleNamespace
+
+from msgspec.structs import replace
 
 from duebell.backends.codec import encode_message
 from duebell.base.errors import Unavailable
 from duebell.base.time import MINUTE, SECOND
-from duebell.engine.attempts.batch import Ended, commit_batch
-from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.context import Context
 from duebell.engine.sweeper import sweep
-from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
 from duebell.model.job_spec import TaskTerms
 from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE
+from duebell.runtime.aws.lambda_consumer import LambdaConsumer
 from duebell.runtime.aws.lambda_sweeper import handle_sweeper_event
-from duebell.runtime.aws.sqs_batch import LONGEST_HOLD, send_again
+from duebell.runtime.telemetry.cloudwatch import Metrics
 from tests.simulation.queues import Queues, Sender
 from tests.simulation.table import Connection, Table
 from tests.simulation.world import Crash, Process
@@ -24,6 +26,7 @@ from tests.simulation.world import Crash, Process
 QUEUES = ("default", "other")
 
 _TIMEOUT = 20 * SECOND
+_LAMBDA_CONTEXT = SimpleNamespace(get_remaining_time_in_millis=lambda: 900_000)
 _REPORTS, _WEIGHTS = zip(
     *[
         (Report(Outcome.SUCCEEDED), 78),
@@ -41,9 +44,6 @@ class Deployment:
         self.checker = checker
         self.table = Table(world, checker.on_write)
         self.queues = Queues(world, self._invoke, checker.on_dead_letter)
-        self._consumer = ConsumerConfig(
-            handlers=self, default_timeout=_TIMEOUT, max_timeout=_TIMEOUT
-        )
         self._schedule_ticks()
 
     def new_process(self):
@@ -59,9 +59,6 @@ class Deployment:
             lookahead=2 * MINUTE,
         )
 
-    def defaults(self, spec):
-        return TaskTerms()
-
     def _schedule_ticks(self):
         world = self.world
         ticks = 0 if world.fault("tick missed", 4) else 3 if world.fault("tick doubled", 6) else 1
@@ -76,37 +73,52 @@ class Deployment:
 
     def _invoke(self, queue, batch):
         ctx = self.new_process()
-        if queue != CONTROL_QUEUE:
-            return self._consume(ctx, batch)
-        records = [{"messageId": n, "body": encode_message(m)} for n, m in enumerate(batch)]
-        response = handle_sweeper_event(ctx, metrics=None, event={"Records": records})
+        # Now and then a message claims to be due, to see that the engine checks for itself.
+        early = queue != CONTROL_QUEUE and self.world.fault("consumer's timer early")
+        bodies = (encode_message(replace(m, due=0) if early else m) for m in batch)
+        event = {"Records": [{"messageId": n, "body": body} for n, body in enumerate(bodies)]}
+        if queue == CONTROL_QUEUE:
+            response = handle_sweeper_event(ctx, metrics=None, event=event)
+        else:
+            executor = MadeUpExecutor(ctx.clock, self.checker)
+            consumer = LambdaConsumer(ctx, Metrics("simulation"), executor, queue, _TIMEOUT)
+            response = consumer.handle(event, _LAMBDA_CONTEXT)
         return [batch[item["itemIdentifier"]] for item in response["batchItemFailures"]]
 
-    def _consume(self, ctx, batch):
-        clock = ctx.clock
-        # Now and then the engine is handed a message early, to see that it checks for itself.
-        patient = not self.world.fault("consumer's timer early")
-        soon = clock.now() + LONGEST_HOLD
-        failed = send_again(ctx, [m for m in batch if patient and m.due > soon])
-        agenda = [(m.due if patient else 0, m) for m in batch if not patient or m.due <= soon]
-        unrecorded = 0
-        while agenda and unrecorded < 6:
-            clock.sleep(max(min(at for at, _ in agenda) - clock.now(), 0))
-            now = clock.now()
-            ready = [item for at, item in agenda if at <= now]
-            agenda = [(at, item) for at, item in agenda if at > now]
-            ended = [item for item in ready if isinstance(item, Ended)]
-            turn = commit_batch(ctx, self._consumer, ended, [i for i in ready if i not in ended])
-            agenda += [self._handle(clock, work) for work in turn.started]
-            agenda += [(clock.now() + SECOND // 2, end) for end in turn.unrecorded]
-            unrecorded += bool(turn.unrecorded)
-            run_after_commit(ctx, turn.saved)
-            failed += turn.failed + turn.unreadable + send_again(ctx, turn.later)
-        return failed
 
-    def _handle(self, process, work):
-        [report] = self.world.random.choices(_REPORTS, _WEIGHTS)
-        payload = bytes(work.payload)
-        self.checker.on_call(process, work.job.id, work.lease.id, payload, report.outcome)
-        frozen = self.world.fault("consumer frozen", 2)
-        return process.now() + self.world.seconds(200 if frozen else 3), Ended(work, report)
+class MadeUpExecutor:
+    """Attempts take a random time and end in a random way. Sometimes the process freezes."""
+
+    def __init__(self, process, checker):
+        self._process = process
+        self._checker = checker
+        self._ends = {}
+        self.woken = threading.Event()
+
+    def defaults(self, spec):
+        return TaskTerms()
+
+    def start(self, work):
+        world = self._process.world
+        [report] = world.random.choices(_REPORTS, _WEIGHTS)
+        at = self._process.now() + world.seconds(3)
+        outcome = report.outcome if at < work.lease.deadline else Outcome.TIMED_OUT
+        self._checker.on_call(
+            self._process, work.job.id, work.lease.id, bytes(work.payload), outcome
+        )
+        self._ends[work] = report, at, world.fault("consumer frozen", 2)
+
+    def collect(self):
+        ended = [work for work, (_, at, _) in self._ends.items() if at <= self._process.now()]
+        return [(work, *self._ends.pop(work)[:2]) for work in ended]
+
+    def stop(self, work):
+        return bool(self._ends.pop(work))
+
+    def wait(self, until):
+        at, frozen = min((at, frozen) for _, at, frozen in self._ends.values())
+        freeze = self._process.world.seconds(200) if frozen and at <= until else 0
+        self._process.sleep(max(min(at, until) - self._process.now(), 0) + freeze)
+
+    def has_stragglers(self):
+        return False

@@ -3,19 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from random import Random
-from typing import Protocol
 
 from duebell.backends.queue import ExternalQueues, Queue
 from duebell.backends.store import Store
-from duebell.base.time import DAY, MINUTE, Duration, Instant
+from duebell.base.clock import Clock
+from duebell.base.time import DAY, MINUTE, Duration
 from duebell.model.queue import QueueInfo
 from duebell.model.record import Record
-
-
-class Clock(Protocol):
-    def now(self) -> Instant: ...
-
-    def sleep(self, duration: Duration) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,1 +1,1 @@
-"""What the relay delivers to, for jobs that no handler runs."""
+"""The kinds of job: a task, a webhook, or a message to a plain queue. Start at `base`."""

@@ -11,19 +11,20 @@ from duebell.model.envelope import envelope_of
 from duebell.model.job import Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.retry import RetryPolicy
+from duebell.targets.base import Target
 
 # A hand-off fails only when SQS or a permission does, which takes longer to mend than a minute.
 _DEFAULTS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))
 
 
-class PlainQueueTarget:
+class PlainQueueTarget(Target):
     def __init__(self, external_queues: ExternalQueues) -> None:
         self._external_queues = external_queues
 
     def defaults(self, spec: JobSpec) -> TaskTerms:
         return _DEFAULTS
 
-    def run(self, work: Work, run: Run) -> Report:
+    def deliver(self, work: Work, run: Run) -> Report:
         envelope = jsontext.dump(envelope_of(work.job, work.payload))
         try:
             self._external_queues.send(work.job.spec.queue, envelope.decode())

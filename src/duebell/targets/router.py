@@ -1,38 +1,30 @@
-"""Choose what delivers a job."""
+"""The one place that decides which kind of target a job has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from duebell.engine.attempts.consumer import Handlers
-from duebell.engine.context import Context
-from duebell.model.attempts.report import Report
-from duebell.model.attempts.run import Run
-from duebell.model.attempts.work import Work
-from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.backends.queue import ExternalQueues
+from duebell.base.clock import Clock
+from duebell.model.job_spec import JobSpec
+from duebell.model.security.signing import SigningSecret
+from duebell.targets.base import Target
 from duebell.targets.plain_queue import PlainQueueTarget
+from duebell.targets.task import TaskTarget
 from duebell.targets.webhook.address_policy import Network
-from duebell.targets.webhook.deliver import WebhookTarget
+from duebell.targets.webhook.target import WebhookTarget
 
 
-class Relay:
-    """`tasks` takes the jobs that are not relayed, where one process runs both kinds."""
+def kind_of(spec: JobSpec) -> type[Target]:
+    if spec.webhook is not None:
+        return WebhookTarget
+    return PlainQueueTarget if spec.relayed else TaskTarget
 
-    def __init__(
-        self, ctx: Context, allowed: Sequence[Network], tasks: Handlers | None = None
-    ) -> None:
-        self._webhooks = WebhookTarget(ctx, allowed)
-        self._plain = None if ctx.external_queues is None else PlainQueueTarget(ctx.external_queues)
-        self._tasks = tasks
 
-    def defaults(self, spec: JobSpec) -> TaskTerms | None:
-        target = self._target(spec)
-        return None if target is None else target.defaults(spec)
-
-    def run(self, work: Work, run: Run) -> Report:
-        target = self._target(work.job.spec)
-        assert target is not None
-        return target.run(work, run)
-
-    def _target(self, spec: JobSpec) -> Handlers | None:
-        if spec.webhook is not None:
-            return self._webhooks
-        return self._plain if spec.relayed else self._tasks
+def relay_targets(
+    clock: Clock,
+    read_secrets: Callable[[], list[SigningSecret]],
+    networks: Sequence[Network],
+    external_queues: ExternalQueues | None,
+) -> list[Target]:
+    """Every target that runs no code of the user's."""
+    plain = [PlainQueueTarget(external_queues)] if external_queues else []
+    return [WebhookTarget(clock, read_secrets, networks), *plain]

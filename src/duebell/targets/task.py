@@ -1,33 +1,48 @@
 """Run an app's handler for one attempt, and say how it went."""
 
 import inspect
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
 from duebell.base import jsontext
+from duebell.base.errors import Invalid
+from duebell.base.text import quoted
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.signals import Signal
 from duebell.model.attempts.work import Work
 from duebell.model.job import Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.queue import QueueInfo
 from duebell.sdk.app import App
 from duebell.sdk.payloads import InvalidPayload
 from duebell.sdk.task import Task
+from duebell.targets.base import Target, check_timeout
 
 
-class TaskTarget:
+class TaskTarget(Target):
+    relayed = False
+
     def __init__(self, app: App) -> None:
         self._app = app
+
+    @classmethod
+    def validate(cls, spec: JobSpec, queues: Mapping[str, QueueInfo]) -> None:
+        if spec.queue not in queues:
+            names = ", ".join(sorted(queues)) or "none"
+            raise Invalid(
+                f"queue: there is no queue {quoted(spec.queue)}; this scheduler has {names}"
+            )
+        check_timeout(spec, queues[spec.queue].max_timeout, f"the consumer of queue {spec.queue}")
 
     def defaults(self, spec: JobSpec) -> TaskTerms | None:
         task = self._find(spec)
         return task.terms if task else None
 
-    def run(self, work: Work, run: Run) -> Report:
+    def deliver(self, work: Work, run: Run) -> Report:
         task = self._find(work.job.spec)
-        assert task is not None, "terms() said that there is a handler"
+        assert task is not None, "defaults() said that there is a handler"
         try:
             payload = task.read_payload(work.payload)
         except InvalidPayload as error:

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import time_machine
 
+from duebell.base.clock import SystemClock
 from duebell.base.time import Duration, Instant, to_datetime
-from duebell.runtime.clock import SystemClock
 
 
 class FakeClock:

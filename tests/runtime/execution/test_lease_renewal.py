@@ -9,10 +9,12 @@ import pytest
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.store import Result
 from duebell.base.time import DAY, SECOND
-from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.transactions.commit import read as read_store
 from duebell.model.job import Job
-from duebell.runtime.execution.dispatcher import Dispatcher, Pool
+from duebell.runtime.execution.dispatcher import Pool
+from duebell.runtime.execution.receiver import Receiver
+from duebell.runtime.execution.thread_executor import ThreadExecutor
+from duebell.runtime.node import Node
 from duebell.targets.task import TaskTarget
 from tests.support import outcomes, read
 
@@ -28,14 +30,15 @@ class LongJob:
         self.calls = 0
         self.released, self.entered, self.left = (threading.Event() for _ in range(3))
         app.task("long")(self._handle)
-        consumer = ConsumerConfig(
-            handlers=TaskTarget(app),
+        ctx, self._inbox = scheduler.ctx, MemoryQueue()
+        self.dispatcher = Node(
+            ctx,
+            Receiver(ctx.clock, self._inbox),
+            ThreadExecutor(ctx, [TaskTarget(app)]),
+            [Pool(("default",), 2)],
             default_timeout=DAY,
-            max_timeout=DAY,
             renewable_lease=LEASE * SECOND,
-        )
-        self._inbox = MemoryQueue()
-        self.dispatcher = Dispatcher(scheduler.ctx, consumer, self._inbox, [Pool(("default",), 2)])
+        ).dispatcher
         self.id = scheduler.client.jobs.submit({"task": "long"}).id
         self._message = read_store(scheduler.ctx, lambda tx: tx.get(Job, self.id)).message()
 

@@ -7,7 +7,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from duebell.api.routing import Call, Routes
 from duebell.base.time import HOUR, MINUTE, SECOND, to_datetime
 from duebell.base.version import VERSION
-from duebell.engine.monitoring import overview, stats, status, workers
+from duebell.engine.monitoring import overview, stats, status
 from duebell.model.security.api_key import Role
 from duebell.schemas.base import PageQuery
 from duebell.schemas.queues import queue_status
@@ -36,7 +36,7 @@ _WINDOWS = {
 @routes.add("GET", "/v1/workers", Role.VIEWER)
 def list_workers(call: Call, query: Annotated[PageQuery, Query()]) -> WorkerPage:
     """List the workers seen in the last six hours, newest first"""
-    page, now = workers.list_workers(call.ctx, query), call.ctx.clock.now()
+    page, now = status.list_workers(call.ctx, query), call.ctx.clock.now()
     return WorkerPage(items=[worker_info(item, now) for item in page.items], cursor=page.cursor)
 
 

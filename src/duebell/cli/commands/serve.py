@@ -51,7 +51,7 @@ def serve(
     # Imported here, so that the other commands start quickly.
     from duebell.api.app import Api
     from duebell.runtime.server.asgi import listen, serve_http
-    from duebell.runtime.server.local import run_scheduler
+    from duebell.runtime.server.node import run_scheduler
     from duebell.targets.webhook.address_policy import parse_networks
 
     networks = parse_networks("--allow-network", allow_network or [])

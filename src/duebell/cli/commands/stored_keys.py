@@ -43,7 +43,7 @@ class StoredKeys:
 
 @contextmanager
 def in_file(db: Path) -> Iterator[StoredKeys]:
-    from duebell.runtime.server.local import open_context
+    from duebell.runtime.server.node import open_context
 
     # Opening would make a new database, and a key that no server knows.
     if not db.is_file() or not db.stat().st_size:

@@ -51,7 +51,8 @@ def worker(
     from duebell.backends.aws.clients import AWS_ERRORS
     from duebell.runtime.aws.connect import connect, log_as_json
     from duebell.runtime.aws.stack_outputs import find_worker_settings
-    from duebell.runtime.aws.worker import WorkerOptions, choose_queues, run_worker
+    from duebell.runtime.aws.worker import choose_queues, worker_node
+    from duebell.runtime.execution.dispatcher import Pool
     from duebell.runtime.sync_schedules import sync_declared
     from duebell.runtime.telemetry.cloudwatch import Metrics
 
@@ -73,16 +74,10 @@ def worker(
         # The queue tells it from a deployed app of the same name, whose schedules it would delete.
         owner = tasks.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
         sync_declared(ctx, owner, tasks.schedules)
-    options = WorkerOptions(
-        queues=queues,
-        concurrency=concurrency,
-        timeout=timeout * SECOND,
-        grace=grace * SECOND,
-        name=name,
-    )
+    node = worker_node(ctx, settings, tasks, Pool(tuple(queues), concurrency), timeout * SECOND)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     flushing = metrics.flushed_regularly() if metrics else nullcontext()
-    with suppress(KeyboardInterrupt), flushing, run_worker(ctx, settings, tasks, options):
+    with suppress(KeyboardInterrupt), flushing, node.running(tasks.tasks, grace * SECOND, name):
         names = ", ".join(queues)
         greeting = f"Working for {settings.name} on {names}, {concurrency} at once"
         if as_json:

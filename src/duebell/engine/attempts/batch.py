@@ -29,8 +29,8 @@ class Ended(NamedTuple):
 
 @dataclass
 class AttemptBatch:
-    taken: list[Message] = field(default_factory=list)
-    """Every message that the turn was given. Those not listed below are done with."""
+    done: list[Message] = field(default_factory=list)
+    """Messages whose jobs have started, or that were stale."""
     started: list[Work] = field(default_factory=list)
     later: list[Message] = field(default_factory=list)
     """Valid, but not for here and now."""
@@ -53,7 +53,7 @@ def commit_batch(
     seen = snapshot_of(end.work.job for end in ended if end.work.job.id not in starting)
     pauses = {QueuePause.key_of(message.queue) for message in due}
     done = commit(ctx, changes, seen, read_first=[*map(Job.key_of, starting), *pauses])
-    batch = AttemptBatch(taken=list(due), saved=done.saved)
+    batch = AttemptBatch(saved=done.saved)
     for end, result in zip(ended, done.results, strict=False):
         if isinstance(result, Exception):
             log.warning("The outcome of job %s is not recorded yet: %r", end.work.job.id, result)
@@ -68,14 +68,16 @@ def commit_batch(
 def _sort_start(
     batch: AttemptBatch, message: Message, result: Work | Skip | Exception | None
 ) -> None:
-    if isinstance(result, Work):
-        batch.started.append(result)
-    elif result is Skip.LATER or isinstance(result, Contended):
+    if result is Skip.LATER or isinstance(result, Contended):
         batch.later.append(message)
     elif isinstance(result, Exception):
         log.warning("Job %s could not be started: %r", message.id, result)
         hopeless = isinstance(result, NewerFormat | Unreadable)
         (batch.unreadable if hopeless else batch.failed).append(message)
+    else:
+        batch.done.append(message)
+        if isinstance(result, Work):
+            batch.started.append(result)
 
 
 def _recheck_groups(ctx: Context, batch: AttemptBatch) -> None:

@@ -1,26 +1,16 @@
-"""What the engine needs to know of a consumer, and what it hands to one."""
+"""What the engine needs to know of the process that will run an attempt."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable
+
+from msgspec import Struct
 
 from duebell.base.time import Duration, Instant
-from duebell.model.attempts.report import Report
-from duebell.model.attempts.run import Run
-from duebell.model.attempts.work import Work
 from duebell.model.job_spec import JobSpec, TaskTerms
 
 
-class Handlers(Protocol):
-    def defaults(self, spec: JobSpec) -> TaskTerms | None:
-        """None if nothing here can run the job."""
-
-    def run(self, work: Work, run: Run) -> Report:
-        """Called in a thread of the attempt's own."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConsumerConfig:
-    handlers: Handlers
+class ConsumerConfig(Struct, frozen=True):
+    defaults: Callable[[JobSpec], TaskTerms | None]
+    """A job's default retry policy and timeout, or None if this consumer cannot run it."""
     default_timeout: Duration
     max_timeout: Duration
     renewable_lease: Duration | None = None

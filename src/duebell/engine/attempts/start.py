@@ -51,7 +51,7 @@ def _try_to_begin(consumer: ConsumerConfig, job: Job, lease_id: int, tx: Tx) -> 
         return _instead(tx, job_transitions.hold(job, Hold.QUEUE_PAUSED, tx.now))
     if needs_prerequisites(job):
         return _instead(tx, start_prerequisites(tx, job))
-    defaults = consumer.handlers.defaults(job.spec)
+    defaults = consumer.defaults(job.spec)
     if defaults is None:
         return _instead(tx, job_transitions.await_handler(job, tx.now))
     timeout = job.spec.timeout or defaults.timeout or consumer.default_timeout

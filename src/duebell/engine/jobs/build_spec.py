@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from duebell.base import bounds
 from duebell.base.errors import Invalid, TooLarge
-from duebell.base.text import quoted
-from duebell.base.time import format_duration
 from duebell.engine.context import Context
 from duebell.engine.payloads import PayloadWriter
-from duebell.model.job_spec import DEFAULT_QUEUE, RELAY_TIMEOUT, JobSpec
-from duebell.model.queue import QueueInfo
+from duebell.model.job_spec import JobSpec
 from duebell.schemas.job_options import JobBody, LinkedJob
+from duebell.targets.router import kind_of
 
 
 def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "") -> JobSpec:
@@ -32,13 +31,6 @@ def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "
     return spec
 
 
-def find_queue(ctx: Context, name: str, field: str) -> QueueInfo:
-    if name not in ctx.queues:
-        names = ", ".join(sorted(ctx.queues)) or "none"
-        raise Invalid(f"{field}: there is no queue {quoted(name)}; this scheduler has {names}")
-    return ctx.queues[name]
-
-
 def _walk(body: JobBody, depth: int) -> Iterator[tuple[JobBody, int]]:
     yield body, depth
     for jobs in body.links().values():
@@ -47,17 +39,12 @@ def _walk(body: JobBody, depth: int) -> Iterator[tuple[JobBody, int]]:
 
 
 def _build(ctx: Context, body: JobBody, writer: PayloadWriter, path: str) -> JobSpec:
-    def linked(link: str, jobs: list[LinkedJob] | None) -> tuple[JobSpec, ...]:
-        if not jobs:
-            return ()
-        return tuple(_build(ctx, job, writer, f"{path}{link}[{n}].") for n, job in enumerate(jobs))
-
     payload, blob = writer.place(body.payload)
-    return JobSpec(
+    spec = JobSpec(
         task=body.task,
         webhook=body.webhook(),
         queue=body.queue,
-        relayed=_check_route(ctx, body, path),
+        relayed=body.queue in ctx.queues and ctx.queues[body.queue].plain,
         payload=payload,
         blob=blob,
         group=body.group,
@@ -65,20 +52,16 @@ def _build(ctx: Context, body: JobBody, writer: PayloadWriter, path: str) -> Job
         timeout=body.timeout,
         expires_after=body.expires_after,
         limit=body.limit.to_spec() if body.limit else None,
-        needs=linked("needs", body.needs),
-        then=linked("then", body.then),
-        on_failure=linked("on_failure", body.on_failure),
         delay=(body.delay or 0) if isinstance(body, LinkedJob) else 0,
     )
-
-
-def _check_route(ctx: Context, body: JobBody, path: str) -> bool:
-    """Returns whether the relay takes the job."""
-    if body.url is not None and body.queue != DEFAULT_QUEUE:
-        raise Invalid(f"{path}queue: the relay sends every webhook, so leave this out")
-    queue = QueueInfo(plain=True) if body.url else find_queue(ctx, body.queue, f"{path}queue")
-    most = RELAY_TIMEOUT if queue.plain else queue.max_timeout
-    if body.timeout and most and body.timeout > most:
-        who = "the relay" if queue.plain else f"the consumer of queue {body.queue}"
-        raise Invalid(f"{path}timeout: {who} can give an attempt {format_duration(most)} at most")
-    return queue.plain
+    target = kind_of(spec)
+    try:
+        target.validate(spec, ctx.queues)
+    except Invalid as error:
+        raise Invalid(f"{path}{error}") from None
+    chain = {
+        link: tuple(_build(ctx, job, writer, f"{path}{link}[{n}].") for n, job in enumerate(jobs))
+        for link, jobs in body.links().items()
+        if jobs
+    }
+    return replace(spec, relayed=target.relayed, **chain)

@@ -7,8 +7,7 @@ from enum import StrEnum
 from duebell.backends.store import Index, Range
 from duebell.base.time import MINUTE, SECOND, Duration, Instant, format_duration, format_time
 from duebell.engine.context import Context
-from duebell.engine.monitoring.workers import list_workers
-from duebell.engine.pagination import list_records
+from duebell.engine.pagination import Page, list_records
 from duebell.engine.transactions.commit import read
 from duebell.model.job import Job, State
 from duebell.model.queue import QueuePause
@@ -188,3 +187,7 @@ def _schedule_problems(schedule: Schedule) -> Iterator[tuple[Code, str]]:
 
 def _about(duration: Duration) -> str:
     return format_duration(duration - duration % (MINUTE if duration > 5 * MINUTE else SECOND))
+
+
+def list_workers(ctx: Context, query: PageQuery) -> Page[Worker]:
+    return list_records(ctx, Worker, Index.LANE, [Range(Lane.WORKERS)], query, descending=True)

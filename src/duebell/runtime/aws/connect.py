@@ -10,12 +10,12 @@ from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 from duebell.backends.aws.clients import CLIENT_CONFIG
 from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.backends.aws.sqs import SqsQueue
+from duebell.base.clock import SystemClock
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, Record
 from duebell.runtime.aws.settings import Settings
-from duebell.runtime.clock import SystemClock
 from duebell.runtime.telemetry.change_metrics import measure_change
 from duebell.runtime.telemetry.cloudwatch import Metrics
 from duebell.runtime.telemetry.logs import log_change

@@ -4,13 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
 from duebell.engine.context import Context
 from duebell.engine.monitoring import gauges
 from duebell.engine.sweeper import sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE
-from duebell.runtime.aws.sqs_batch import SqsBatch
+from duebell.runtime.aws.lambda_receiver import LambdaReceiver
 from duebell.runtime.telemetry.cloudwatch import Metrics
 
 log = logging.getLogger("duebell")
@@ -23,14 +22,13 @@ def handle_sweeper_event(
         sweep.tick(ctx)
         _report_gauges(ctx, metrics)
         return {}
-    batch = SqsBatch(ctx, event, CONTROL_QUEUE)
-    inbox = MemoryQueue()
-    inbox.publish(batch.messages, ctx.clock.now())
-    while (due := inbox.next_due([CONTROL_QUEUE])) is not None:
+    receiver = LambdaReceiver(ctx, CONTROL_QUEUE)
+    receiver.load(event)
+    while (due := receiver.next_due([CONTROL_QUEUE])) is not None:
         ctx.clock.sleep(max(due - ctx.clock.now(), 0))
-        ready = inbox.take(CONTROL_QUEUE, ctx.clock.now(), len(batch.messages))
-        batch.fail(timer_messages.handle(ctx, ready))
-    return batch.response()
+        ready = receiver.take(CONTROL_QUEUE, ctx.clock.now(), len(event["Records"]))
+        receiver.fail(timer_messages.handle(ctx, ready))
+    return receiver.response()
 
 
 def _report_gauges(ctx: Context, metrics: Metrics) -> None:

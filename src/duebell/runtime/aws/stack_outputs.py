@@ -9,10 +9,10 @@ import boto3
 from duebell.backends.aws.clients import AWS_ERRORS, CLIENT_CONFIG
 from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.backends.memory import MemoryQueue
+from duebell.base.clock import SystemClock
 from duebell.base.errors import Invalid, NotFound, Unavailable
 from duebell.engine.context import Context
 from duebell.runtime.aws.settings import Settings
-from duebell.runtime.clock import SystemClock
 
 
 class Deployment(NamedTuple):

@@ -1,12 +1,10 @@
 """The consumer's loop, the same in Lambda, in a worker and in `duebell serve`."""
 
 import logging
-import threading
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from duebell.backends.memory import MemoryQueue
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.batch import AttemptBatch, Ended, commit_batch
 from duebell.engine.attempts.consumer import ConsumerConfig
@@ -14,7 +12,9 @@ from duebell.engine.context import Context
 from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.record import Message
 from duebell.runtime.execution.attempts import Attempts
+from duebell.runtime.execution.executor import Executor
 from duebell.runtime.execution.lease_renewal import Renewals
+from duebell.runtime.execution.receiver import Receiver
 
 log = logging.getLogger("duebell")
 
@@ -35,39 +35,41 @@ class Dispatcher:
     """Leases no more jobs than it has free slots, and never waits to fill a batch."""
 
     def __init__(
-        self, ctx: Context, consumer: ConsumerConfig, inbox: MemoryQueue, pools: Sequence[Pool]
+        self,
+        ctx: Context,
+        receiver: Receiver,
+        executor: Executor,
+        pools: Sequence[Pool],
+        consumer: ConsumerConfig,
     ) -> None:
         self._ctx = ctx
-        self._consumer = consumer
-        self._inbox = inbox
+        self._receiver = receiver
+        self._executor = executor
         self.pools = pools
-        self._woken = threading.Event()
+        self.consumer = consumer
+        self.attempts = Attempts(executor)
         self._unrecorded: list[Ended] = []
         self._record_at: Instant = 0
-        self.attempts = Attempts(ctx, consumer.handlers, self._woken)
         self._accepting = True
         self._renewals = Renewals(ctx, self.attempts, consumer.renewable_lease)
-        inbox.listen((queue for pool in pools for queue in pool.queues), self._woken)
+        receiver.inbox.listen((queue for pool in pools for queue in pool.queues), executor.woken)
 
     @property
     def busy(self) -> bool:
         return bool(self.attempts.running or self._unrecorded)
 
-    def stop_by(self, instant: Instant) -> None:
-        self._consumer = replace(self._consumer, stops_at=instant)
-
-    def step(self) -> AttemptBatch:
-        """Commit whatever is ready. The caller decides what becomes of messages left over."""
-        self._woken.clear()
+    def step(self) -> None:
+        """Record the attempts that have ended and start those that are due, in one commit."""
+        self._executor.woken.clear()
         now = self._ctx.clock.now()
         self._renewals.renew_due(now)
         ended = self.attempts.collect(now)
         if now >= self._record_at:
             ended, self._unrecorded = self._unrecorded + ended, []
         due = self._take(now)
-        if not ended and not due:
-            return AttemptBatch()
-        batch = commit_batch(self._ctx, self._consumer, ended, due)
+        batch = (
+            commit_batch(self._ctx, self.consumer, ended, due) if ended or due else AttemptBatch()
+        )
         leased_at = self._ctx.clock.now()
         for work in batch.started:
             if leased_at < min(work.lease.deadline, work.lease.until):
@@ -79,27 +81,25 @@ class Dispatcher:
             self._unrecorded += batch.unrecorded
             self._record_at = now + _RECORD_AGAIN_AFTER
         run_after_commit(self._ctx, batch.saved)
-        return batch
+        self._receiver.set_free_slots(sum(free for _, free in self._free()))
+        self._receiver.give_back(batch.later)
+        self._receiver.fail(batch.failed)
+        self._receiver.fail(batch.unreadable, transient=False)
+        self._receiver.acknowledge(batch.done)
 
     def next_step_at(self) -> Instant | None:
         """When there will be something to do, unless an attempt ends or a message comes first."""
         open_queues = [queue for pool, free in self._free() if free for queue in pool.queues]
         times = (
-            self._inbox.next_due(open_queues),
-            self.attempts.next_deadline(),
+            self._receiver.next_due(open_queues),
+            *(work.lease.deadline for work in self.attempts.running),
             self._record_at if self._unrecorded else None,
         )
         return min((time for time in times if time is not None), default=None)
 
     def wait(self) -> None:
-        self.attempts.let_begin()
-        until = self.next_step_at()
-        wait = LONGEST_WAIT if until is None else min(until - self._ctx.clock.now(), LONGEST_WAIT)
-        if wait > 0:
-            self._woken.wait(wait / SECOND)
-
-    def wake(self) -> None:
-        self._woken.set()
+        latest, until = self._ctx.clock.now() + LONGEST_WAIT, self.next_step_at()
+        self._executor.wait(latest if until is None else min(until, latest))
 
     def stop_accepting(self) -> None:
         self._accepting = False
@@ -114,13 +114,13 @@ class Dispatcher:
         while self.busy and self._ctx.clock.now() < give_up_at:
             self.wait()
             self.step()
-        self.attempts.close()
+        self._executor.close()
 
     def _take(self, now: Instant) -> list[Message]:
         due: list[Message] = []
         for pool, free in self._free():
             for queue in pool.queues:
-                taken = self._inbox.take(queue, now, free)
+                taken = self._receiver.take(queue, now, free)
                 due += taken
                 free -= len(taken)
         return due

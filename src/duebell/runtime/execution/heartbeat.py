@@ -3,51 +3,54 @@
 import logging
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Event
 
 from msgspec.structs import replace
 
 from duebell.base.errors import Unavailable
-from duebell.base.time import SECOND, Duration
+from duebell.base.time import HOUR, SECOND
 from duebell.engine.context import Context
-from duebell.engine.monitoring import workers
+from duebell.engine.transactions.apply import apply_one
 from duebell.model.worker import HEARTBEAT_EVERY, Worker
 from duebell.runtime.execution.dispatcher import Dispatcher
+from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
-from duebell.sdk.app import App
 
 log = logging.getLogger("duebell")
 
 _TASKS_LISTED = 200
+_LISTED_FOR = 6 * HOUR
 
 
 @contextmanager
 def reporting(
-    ctx: Context,
-    app: App,
-    dispatcher: Dispatcher,
-    name: str | None = None,
-    clock_offset: Callable[[], Duration | None] = lambda: None,
+    ctx: Context, dispatcher: Dispatcher, receiver: Receiver, tasks: Iterable[str], name: str | None
 ) -> Iterator[None]:
     queues: Sequence[str] = [queue for pool in dispatcher.pools for queue in pool.queues]
     worker = Worker(
         id=ctx.nonce(),
         name=name or f"{socket.gethostname()}:{os.getpid()}",
         queues=tuple(queue for queue in queues if queue in ctx.queues),
-        tasks=tuple(sorted(app.tasks))[:_TASKS_LISTED],
+        tasks=tuple(sorted(tasks))[:_TASKS_LISTED],
         concurrency=sum(pool.slots for pool in dispatcher.pools if pool.queues[0] in ctx.queues),
         started_at=ctx.clock.now(),
     )
     stopping = Event()
 
     def report(stopped: bool) -> None:
-        running = len(dispatcher.attempts.running)
+        now = ctx.clock.now()
+        latest = replace(
+            worker,
+            running=len(dispatcher.attempts.running),
+            stopped=stopped,
+            clock_offset=receiver.clock_offset,
+            last_seen=now,
+            kept_until=now + _LISTED_FOR,
+        )
         try:
-            workers.report(
-                ctx, replace(worker, running=running, stopped=stopped, clock_offset=clock_offset())
-            )
+            apply_one(ctx, lambda tx: tx.save(latest))
         except Unavailable as error:
             log.warning("This worker could not report itself: %s", error)
 

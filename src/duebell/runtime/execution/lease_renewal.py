@@ -7,7 +7,6 @@ from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.finish import renew
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import commit
-from duebell.model.attempts.work import Work
 from duebell.runtime.execution.attempts import Attempts
 
 log = logging.getLogger("duebell")
@@ -18,22 +17,21 @@ class Renewals:
         self._ctx = ctx
         self._attempts = attempts
         self._length = length
-        self._until: dict[Work, Instant] = {}
         self._next_check: Instant = 0
 
     def renew_due(self, now: Instant) -> None:
         if self._length is None or now < self._next_check:
             return
         self._next_check = now + SECOND
-        self._until = {w: self._until.get(w, w.lease.until) for w in self._attempts.running}
+        leases = self._attempts.running
         # With two thirds left, so that a failed renewal has time for several more.
-        due = [work for work, until in self._until.items() if until - now < self._length * 2 // 3]
+        due = [work for work, until in leases.items() if until - now < self._length * 2 // 3]
         results = commit(self._ctx, [partial(renew, work, self._length) for work in due]).results
         # A lease that cannot be renewed is given up early, so that no retry overlaps its attempt.
         too_late = self._ctx.clock.now() + self._length // 6
         for work, result in zip(due, results, strict=True):
             if isinstance(result, int):
-                self._until[work] = result
-            elif result is None or self._until[work] <= too_late:
+                leases[work] = result
+            elif result is None or leases[work] <= too_late:
                 log.error("Job %s lost its lease, so its attempt is being stopped", work.job.id)
                 self._attempts.abandon(work)

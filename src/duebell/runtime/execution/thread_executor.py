@@ -1,104 +1,72 @@
-"""Threads for attempts. They are reused, and unlike an executor's they can be abandoned."""
+"""The executor that runs each attempt in a thread of this process."""
 
-import ctypes
 import threading
-from collections.abc import Callable
-from contextvars import Context
-from queue import SimpleQueue
+from collections import deque
+from collections.abc import Iterable
 
+from duebell.base.time import SECOND, Instant
+from duebell.engine.context import Context
 from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.runtime.execution.run import describe_run
+from duebell.runtime.execution.threads import AttemptThreads, HandlerCall
+from duebell.targets.base import Target
+from duebell.targets.router import kind_of
+
+_BEGIN_SECONDS = 0.005
+_UNWIND_SECONDS = 0.25
 
 
-class AttemptTimedOut(BaseException):
-    """Raised inside a handler whose time is up. Not an Exception, so that it is seldom caught."""
+class ThreadExecutor:
+    def __init__(self, ctx: Context, targets: Iterable[Target]) -> None:
+        self._ctx = ctx
+        self._targets = {type(target): target for target in targets}
+        self._threads = AttemptThreads()
+        self._calls: dict[Work, HandlerCall] = {}
+        self._stopped: list[HandlerCall] = []
+        self._reports: deque[tuple[Work, Report, Instant]] = deque()
+        self.woken = threading.Event()
 
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
+        target = self._targets.get(kind_of(spec))
+        return target.defaults(spec) if target else None
 
-class HandlerCall:
-    """One call of a handler, in whichever thread takes it."""
+    def start(self, work: Work) -> None:
+        def deliver() -> Report:
+            return self._targets[kind_of(work.job.spec)].deliver(
+                work, describe_run(self._ctx, work)
+            )
 
-    def __init__(self, handler: Callable[[], Report], done: Callable[[Report], None]) -> None:
-        self._handler = handler
-        self._done = done
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._over = False
+        def report(report: Report) -> None:
+            self._reports.append((work, report, self._ctx.clock.now()))
+            self.woken.set()
 
-    def run(self) -> bool:
-        """False if it was abandoned, and then the thread must end."""
-        with self._lock:
-            if self._over:
-                return False
-            self._thread = threading.current_thread()
-        try:
-            # A fresh context, so that no variable leaks from the attempt before.
-            report = Context().run(self._handler)
-        except BaseException as error:
-            report = Report.of_exception(error)
-        with self._lock:
-            if self._over:
-                return False
-            self._over = True
-        self._done(report)
+        self._calls[work] = HandlerCall(deliver, report)
+        self._threads.start(self._calls[work])
+
+    def collect(self) -> list[tuple[Work, Report, Instant]]:
+        ended = [self._reports.popleft() for _ in range(len(self._reports))]
+        for work, _, _ in ended:
+            del self._calls[work]
+            self._threads.reuse_one()
+        return ended
+
+    def stop(self, work: Work) -> bool:
+        if not self._calls[work].abandon():
+            return False
+        self._stopped = [call for call in self._stopped if not call.has_stopped(0)]
+        self._stopped.append(self._calls.pop(work))
         return True
 
-    def abandon(self) -> bool:
-        """Interrupt the handler and drop its report. False if it has ended already."""
-        with self._lock:
-            if self._over:
-                return False
-            self._over = True
-            if self._thread is not None:
-                # Takes effect at the next line of Python, so a blocked call has to return first.
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(AttemptTimedOut)
-                )
-            return True
+    def wait(self, until: Instant) -> None:
+        # Handlers that have just been started are due now, so they get the interpreter first.
+        self._threads.let_begin(_BEGIN_SECONDS)
+        if (left := until - self._ctx.clock.now()) > 0:
+            self.woken.wait(left / SECOND)
 
-    def has_stopped(self, patience: float) -> bool:
-        """For a call that was abandoned."""
-        if self._thread is None:
-            return True
-        self._thread.join(patience)
-        return not self._thread.is_alive()
+    def has_stragglers(self) -> bool:
+        return not all(call.has_stopped(_UNWIND_SECONDS) for call in self._stopped)
 
-
-class AttemptThreads:
-    """There is a thread for every call, but they share one queue: a thread that is awake then
-    takes several quick calls in a row, rather than each waking to fight for the interpreter."""
-
-    def __init__(self) -> None:
-        self._calls: SimpleQueue[HandlerCall | None] = SimpleQueue()
-        self._idle = 0
-        self._all_taken = threading.Event()
-
-    def start(self, call: HandlerCall) -> None:
-        if self._idle:
-            self._idle -= 1
-        else:
-            threading.Thread(target=self._serve, name="duebell-attempt", daemon=True).start()
-        self._calls.put(call)
-
-    def let_begin(self, patience: float) -> None:
-        """Wait for every call to be in its thread."""
-        self._all_taken.clear()
-        if not self._calls.empty():
-            self._all_taken.wait(patience)
-
-    def reuse_one(self) -> None:
-        """A call has reported, so its thread is free."""
-        self._idle += 1
-
-    def retire_idle(self) -> None:
-        for _ in range(self._idle):
-            self._calls.put(None)
-        self._idle = 0
-
-    def _serve(self) -> None:
-        try:
-            while call := self._calls.get():
-                if self._calls.empty():
-                    self._all_taken.set()
-                if not call.run():
-                    return
-        except AttemptTimedOut:
-            return
+    def close(self) -> None:
+        self._threads.retire_idle()

@@ -7,6 +7,7 @@ from duebell.base.time import format_time
 from duebell.model.job import Job, State
 from duebell.model.record import Record
 from duebell.model.schedule import FAILURES_TOLERATED, Schedule, ScheduleState
+from duebell.targets.router import kind_of
 
 log = logging.getLogger("duebell")
 
@@ -72,7 +73,7 @@ def _log_attempt(before: Job, after: Job) -> None:
 
 
 def _task(job: Job) -> str:
-    return job.spec.task or "webhook"
+    return kind_of(job.spec).describe(job.spec)
 
 
 def _names(job: Job) -> dict[str, object]:

@@ -1,17 +1,19 @@
-"""One SQS batch in Lambda: its messages going in, and the partial batch response coming out."""
+"""The receiver in Lambda: an SQS event goes in, and a partial batch response comes out."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
 from duebell.backends.codec import decode_message
+from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.model.record import Message
+from duebell.runtime.execution.receiver import Receiver
 
 log = logging.getLogger("duebell")
 
@@ -19,29 +21,35 @@ log = logging.getLogger("duebell")
 LONGEST_HOLD = 2 * SECOND
 
 
-class SqsBatch:
-    def __init__(self, ctx: Context, event: Mapping[str, Any], queue: str) -> None:
+class LambdaReceiver(Receiver):
+    """Lambda deletes every message that the response does not list as failed."""
+
+    def __init__(self, ctx: Context, queue: str) -> None:
+        super().__init__(ctx.clock, MemoryQueue())
         self._ctx = ctx
+        self._queue = queue
+
+    def load(self, event: Mapping[str, Any]) -> None:
         self._ids: dict[Message, list[str]] = defaultdict(list)
         self._failed: list[str] = []
         for record in event["Records"]:
             try:
-                self._ids[decode_message(record["body"], queue)].append(record["messageId"])
+                self._ids[decode_message(record["body"], self._queue)].append(record["messageId"])
             except Unavailable as error:
                 log.error("Message %s cannot be read: %s", record["messageId"], error)
                 self._failed.append(record["messageId"])
-        soon = ctx.clock.now() + LONGEST_HOLD
-        self.messages = [message for message in self._ids if message.due <= soon]
+        soon = self.clock.now() + LONGEST_HOLD
+        self.inbox.hold([message for message in self._ids if message.due <= soon], until=0)
         self._early = [message for message in self._ids if message.due > soon]
 
-    def send_again(self, messages: list[Message]) -> None:
+    def give_back(self, messages: list[Message]) -> None:
         self.fail(send_again(self._ctx, messages))
 
-    def fail(self, messages: Iterable[Message]) -> None:
+    def fail(self, messages: list[Message], *, transient: bool = True) -> None:
         self._failed += [id for message in messages for id in self._ids[message]]
 
     def response(self) -> dict[str, Any]:
-        self.send_again(self._early)
+        self.give_back(self._early)
         return {"batchItemFailures": [{"itemIdentifier": id} for id in self._failed]}
 
 

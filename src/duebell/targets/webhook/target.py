@@ -1,26 +1,26 @@
-"""Send a job to a URL, signed as Standard Webhooks specifies."""
+"""The webhook target: one signed request for each attempt."""
 
 import ssl
-from collections.abc import Sequence
-from hashlib import sha256
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlsplit
 
-import standardwebhooks
-
-from duebell.base.errors import Unavailable
-from duebell.base.time import HOUR, SECOND, to_datetime
+from duebell.base.clock import Clock
+from duebell.base.errors import Invalid, Unavailable
+from duebell.base.time import HOUR, SECOND
 from duebell.base.version import VERSION
-from duebell.engine.context import Context
-from duebell.engine.security.signing_secrets import active_secrets
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.work import Work
 from duebell.model.job import Job, Outcome
-from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.job_spec import DEFAULT_QUEUE, JobSpec, TaskTerms
+from duebell.model.queue import QueueInfo
 from duebell.model.retry import RetryPolicy
+from duebell.model.security.signing import SigningSecret
+from duebell.targets.base import Target
 from duebell.targets.webhook.address_policy import AddressRejected, Network
 from duebell.targets.webhook.http import NETWORK_ERRORS, send_request
 from duebell.targets.webhook.responses import to_report
+from duebell.targets.webhook.signature import signature_headers
 
 # The waits add up to about a day.
 _DEFAULTS = TaskTerms(
@@ -30,15 +30,31 @@ _DEFAULTS = TaskTerms(
 _SHARE_OF_TIMEOUT = 0.95
 
 
-class WebhookTarget:
-    def __init__(self, ctx: Context, allowed: Sequence[Network]) -> None:
-        self._ctx = ctx
+class WebhookTarget(Target):
+    def __init__(
+        self,
+        clock: Clock,
+        read_secrets: Callable[[], list[SigningSecret]],
+        allowed: Sequence[Network],
+    ) -> None:
+        self._clock = clock
+        self._read_secrets = read_secrets
         self._allowed = allowed
+
+    @classmethod
+    def validate(cls, spec: JobSpec, queues: Mapping[str, QueueInfo]) -> None:
+        if spec.queue != DEFAULT_QUEUE:
+            raise Invalid("queue: the relay sends every webhook, so leave this out")
+        super().validate(spec, queues)
+
+    @classmethod
+    def describe(cls, spec: JobSpec) -> str:
+        return "webhook"
 
     def defaults(self, spec: JobSpec) -> TaskTerms:
         return _DEFAULTS
 
-    def run(self, work: Work, run: Run) -> Report:
+    def deliver(self, work: Work, run: Run) -> Report:
         target = work.job.spec.webhook
         assert target is not None
         body = bytes(work.payload)
@@ -58,28 +74,15 @@ class WebhookTarget:
             return Report(Outcome.TIMED_OUT, error=f"Timed out waiting for {host}")
         except (*NETWORK_ERRORS, ValueError) as error:
             return Report(Outcome.FAILED, error=f"No answer from {host}: {_cause(error)}")
-        return to_report(target, response, self._ctx.clock.now())
+        return to_report(target, response, self._clock.now())
 
     def _own_headers(self, job: Job, body: bytes) -> dict[str, str]:
-        secrets = active_secrets(self._ctx)
-        id, now = _webhook_id(job), self._ctx.clock.now() // SECOND
-        signatures = (
-            standardwebhooks.Webhook(item.secret).sign(id, to_datetime(now * SECOND), body)
-            for item in secrets
-        )
         return {
             **({"Content-Type": "application/json"} if body else {}),
             "User-Agent": f"Duebell/{VERSION}",
             "Connection": "close",
-            "webhook-id": id,
-            "webhook-timestamp": str(now),
-            "webhook-signature": " ".join(signatures),
+            **signature_headers(job, body, self._read_secrets(), self._clock.now()),
         }
-
-
-def _webhook_id(job: Job) -> str:
-    # A job's id may hold a dot, which separates the parts that are signed.
-    return f"msg_{sha256(job.idempotency_key.encode()).hexdigest()[:32]}"
 
 
 def _cause(error: BaseException) -> str:

@@ -5,7 +5,7 @@ import pytest
 
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
-from duebell.runtime.execution.thread_executor import AttemptThreads, HandlerCall
+from duebell.runtime.execution.threads import AttemptThreads, HandlerCall
 
 PATIENCE = 30
 SUCCESS = Report(Outcome.SUCCEEDED)

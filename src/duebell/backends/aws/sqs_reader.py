@@ -28,7 +28,7 @@ class Delivery(NamedTuple):
     receipt: str
 
 
-class SqsReceiver:
+class SqsReader:
     def __init__(self, client: SQSClient, queue: str, url: str) -> None:
         self._client = client
         self.queue = queue

@@ -1,4 +1,7 @@
+"""The engine is given a clock, so that tests and the simulation can move it."""
+
 import time
+from typing import Protocol
 
 from duebell.base.time import SECOND, Duration, Instant
 
@@ -9,3 +12,9 @@ class SystemClock:
 
     def sleep(self, duration: Duration) -> None:
         time.sleep(duration / SECOND)
+
+
+class Clock(Protocol):
+    def now(self) -> Instant: ...
+
+    def sleep(self, duration: Duration) -> None: ...

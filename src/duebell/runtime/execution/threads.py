@@ -1,0 +1,104 @@
+"""Threads for attempts. They are reused, and unlike an executor's they can be abandoned."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from queue import SimpleQueue
+
+from duebell.model.attempts.report import Report
+
+
+class AttemptTimedOut(BaseException):
+    """Raised inside a handler whose time is up. Not an Exception, so that it is seldom caught."""
+
+
+class HandlerCall:
+    """One call of a handler, in whichever thread takes it."""
+
+    def __init__(self, handler: Callable[[], Report], done: Callable[[Report], None]) -> None:
+        self._handler = handler
+        self._done = done
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._over = False
+
+    def run(self) -> bool:
+        """False if it was abandoned, and then the thread must end."""
+        with self._lock:
+            if self._over:
+                return False
+            self._thread = threading.current_thread()
+        try:
+            # A fresh context, so that no variable leaks from the attempt before.
+            report = Context().run(self._handler)
+        except BaseException as error:
+            report = Report.of_exception(error)
+        with self._lock:
+            if self._over:
+                return False
+            self._over = True
+        self._done(report)
+        return True
+
+    def abandon(self) -> bool:
+        """Interrupt the handler and drop its report. False if it has ended already."""
+        with self._lock:
+            if self._over:
+                return False
+            self._over = True
+            if self._thread is not None:
+                # Takes effect at the next line of Python, so a blocked call has to return first.
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(AttemptTimedOut)
+                )
+            return True
+
+    def has_stopped(self, patience: float) -> bool:
+        """For a call that was abandoned."""
+        if self._thread is None:
+            return True
+        self._thread.join(patience)
+        return not self._thread.is_alive()
+
+
+class AttemptThreads:
+    """There is a thread for every call, but they share one queue: a thread that is awake then
+    takes several quick calls in a row, rather than each waking to fight for the interpreter."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[HandlerCall | None] = SimpleQueue()
+        self._idle = 0
+        self._all_taken = threading.Event()
+
+    def start(self, call: HandlerCall) -> None:
+        if self._idle:
+            self._idle -= 1
+        else:
+            threading.Thread(target=self._serve, name="duebell-attempt", daemon=True).start()
+        self._calls.put(call)
+
+    def let_begin(self, patience: float) -> None:
+        """Wait for every call to be in its thread."""
+        self._all_taken.clear()
+        if not self._calls.empty():
+            self._all_taken.wait(patience)
+
+    def reuse_one(self) -> None:
+        """A call has reported, so its thread is free."""
+        self._idle += 1
+
+    def retire_idle(self) -> None:
+        for _ in range(self._idle):
+            self._calls.put(None)
+        self._idle = 0
+
+    def _serve(self) -> None:
+        try:
+            while call := self._calls.get():
+                if self._calls.empty():
+                    self._all_taken.set()
+                if not call.run():
+                    return
+        except AttemptTimedOut:
+            return

@@ -1,0 +1,85 @@
+"""A node runs jobs. `duebell serve`, a worker, each Lambda consumer and the tests all use this.
+
+The context has the store and the queue. The receiver brings messages, and the executor runs their
+attempts. What differs between deployments is only which adapters are passed in.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from msgspec.structs import replace
+
+from duebell.base import bounds
+from duebell.base.time import SECOND, Duration, Instant
+from duebell.engine.attempts.consumer import ConsumerConfig
+from duebell.engine.context import Context
+from duebell.runtime.execution.dispatcher import Dispatcher, Pool
+from duebell.runtime.execution.executor import Executor
+from duebell.runtime.execution.heartbeat import reporting
+from duebell.runtime.execution.receiver import Receiver
+from duebell.runtime.loops import looping
+from duebell.runtime.submitter import DirectSubmitter
+from duebell.sdk.submitter import bind
+
+# Once nothing is running, an outcome that the store will not take is retried for this long.
+_RECORDING_TIME = 3 * SECOND
+
+
+class Node:
+    def __init__(
+        self,
+        ctx: Context,
+        receiver: Receiver,
+        executor: Executor,
+        pools: Sequence[Pool],
+        *,
+        default_timeout: Duration,
+        max_timeout: Duration = bounds.TIMEOUT,
+        renewable_lease: Duration | None = None,
+    ) -> None:
+        self.ctx = ctx
+        self.receiver = receiver
+        self.executor = executor
+        consumer = ConsumerConfig(executor.defaults, default_timeout, max_timeout, renewable_lease)
+        self.dispatcher = Dispatcher(ctx, receiver, executor, pools, consumer)
+
+    @contextmanager
+    def running(
+        self, tasks: Iterable[str], grace: Duration, name: str | None = None
+    ) -> Iterator[None]:
+        """Run in background threads. On the way out, attempts get `grace` to end."""
+        dispatcher = self.dispatcher
+
+        def step() -> None:
+            dispatcher.step()
+            dispatcher.wait()
+
+        with ExitStack() as stack:
+            stack.enter_context(bind(DirectSubmitter(self.ctx)))
+            stack.enter_context(reporting(self.ctx, dispatcher, self.receiver, tasks, name))
+            stack.callback(dispatcher.drain, grace)
+            stack.enter_context(looping("dispatcher", step, self.executor.woken.set))
+            stack.enter_context(self.receiver.receiving())
+            stack.callback(dispatcher.stop_accepting)
+            yield
+
+    def run_until_idle(self, stop_by: Instant) -> None:
+        """Run the messages that the receiver holds, in this thread. No attempt passes `stop_by`."""
+        dispatcher, clock = self.dispatcher, self.ctx.clock
+        dispatcher.consumer = replace(dispatcher.consumer, stops_at=stop_by)
+        queues = [queue for pool in dispatcher.pools for queue in pool.queues]
+        idle_since: Instant | None = None
+        with bind(DirectSubmitter(self.ctx)):
+            while True:
+                dispatcher.step()
+                if dispatcher.attempts.running:
+                    idle_since = None
+                    dispatcher.wait()
+                    continue
+                idle_since = idle_since or clock.now()
+                until = dispatcher.next_step_at()
+                # An outcome that still cannot be recorded is left to a sweep, as a lost lease.
+                given_up = clock.now() > idle_since + _RECORDING_TIME
+                if until is None or (given_up and self.receiver.next_due(queues) is None):
+                    return
+                clock.sleep(max(until - clock.now(), 0))
