@@ -2,11 +2,12 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from duebell.base.errors import DuebellError, Invalid
+from duebell.base.version import VERSION
 from duebell.cli.commands import apply, keys, queues, serve, status, webhooks, worker
 from duebell.cli.commands.next import next_times
 from duebell.cli.jobs import commands as jobs
@@ -21,6 +22,8 @@ cli = typer.Typer(
     epilog="Commands address the scheduler at DUEBELL_URL, with the key in DUEBELL_API_KEY.",
     no_args_is_help=True,
     add_completion=False,
+    # Typer's boxed help would print <bool> beside every flag.
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 cli.command()(serve.serve)
@@ -35,6 +38,20 @@ cli.add_typer(schedules.cli, name="schedules")
 cli.add_typer(queues.cli, name="queues")
 cli.add_typer(keys.cli, name="keys")
 cli.add_typer(webhooks.cli, name="webhooks")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"duebell {VERSION}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None: ...
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

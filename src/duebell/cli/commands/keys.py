@@ -38,7 +38,8 @@ def create(
     scheduler: Scheduler = None,
     db: Database = None,
     name: Annotated[
-        str | None, typer.Option(help="Who or what will use the key. Default: its role.")
+        str | None,
+        typer.Option(metavar="TEXT", help="Who or what will use the key. Default: its role."),
     ] = None,
     role: Literal["viewer", "producer", "admin"] = "admin",
     expires_in: Annotated[

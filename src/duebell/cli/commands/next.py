@@ -29,7 +29,9 @@ def next_times(
     ],
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="An IANA name.")] = "UTC",
     dialect: Annotated[Dialect | None, typer.Option(help="Inferred if left out.")] = None,
-    count: Annotated[int, typer.Option(min=1, max=1000, help="How many times to show.")] = 5,
+    count: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="How many times to show.")
+    ] = 5,
     after: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Instead of now; in the zone, if it has no offset."),

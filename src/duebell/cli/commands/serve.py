@@ -30,21 +30,30 @@ def serve(
         str | None, typer.Option(metavar="MODULE:APP", help="Your handlers, from this directory.")
     ] = None,
     db: Annotated[Path, typer.Option(metavar="FILE", help="The SQLite file.")] = DEFAULT_DB,
-    host: Annotated[str, typer.Option(help="Any address but loopback demands keys.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
-    concurrency: Annotated[int, typer.Option(min=1, help="Jobs at once, for each queue.")] = 32,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs keys.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")
+    ] = 8080,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Jobs at once, for each queue.")
+    ] = 32,
     queue: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[=N]", help="Add a queue, or set its concurrency."),
     ] = None,
     require_keys: Annotated[
-        bool, typer.Option("--require-keys", help="Demand keys on loopback too, as behind a proxy.")
+        bool,
+        typer.Option("--require-keys", help="Require keys on loopback too, as behind a proxy."),
     ] = False,
     allow_network: Annotated[
         list[str] | None,
         typer.Option(metavar="CIDR", help="Let webhooks reach a private network."),
     ] = None,
-    grace: Annotated[int, typer.Option(min=0, help="Seconds for jobs to end on shutdown.")] = 30,
+    grace: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Seconds for jobs to end on shutdown.")
+    ] = 30,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
 ) -> None:
     """Run the whole scheduler on this machine, on SQLite."""

@@ -29,15 +29,22 @@ def worker(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ID", help="Which one, if the stack has several.")
     ] = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="Jobs at once.")] = 8,
+    concurrency: Annotated[int, typer.Option(metavar="N", min=1, help="Jobs at once.")] = 8,
     timeout: Annotated[
         int,
         typer.Option(
-            min=1, max=bounds.TIMEOUT // SECOND, help="Seconds for a task that sets none."
+            metavar="N",
+            min=1,
+            max=bounds.TIMEOUT // SECOND,
+            help="Seconds for a task that sets none.",
         ),
     ] = 3600,
-    grace: Annotated[int, typer.Option(min=0, help="Seconds for jobs to end on SIGTERM.")] = 3600,
-    name: Annotated[str | None, typer.Option(help="Default: host name and process id.")] = None,
+    grace: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Seconds for jobs to end on SIGTERM.")
+    ] = 3600,
+    name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Default: host name and process id.")
+    ] = None,
     sync: Annotated[bool, typer.Option("--sync", help="First store the app's schedules.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
     as_json: Annotated[

@@ -23,9 +23,7 @@ def change(
     where: dict[str, Any],
     ctx: typer.Context,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Or else filters.")] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Every job, with no filter.", rich_help_panel="Filters")
-    ] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every job, with no filter.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     as_json: AsJson = False,

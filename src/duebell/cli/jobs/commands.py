@@ -32,7 +32,7 @@ Delay = Annotated[
 @with_filters
 def list_jobs(
     where: dict[str, Any],
-    state: Annotated[JobState | None, typer.Option(rich_help_panel="Filters")] = None,
+    state: JobState | None = None,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
 ) -> None:

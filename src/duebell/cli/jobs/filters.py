@@ -13,7 +13,7 @@ from duebell.model.job import Reason
 
 
 def _option(metavar: str, help: str) -> object:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Filters")
+    return typer.Option(metavar=metavar, help=help)
 
 
 def _read_filters(
