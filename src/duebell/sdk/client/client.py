@@ -59,18 +59,17 @@ class Client:
         return Health.model_validate(self._transport.request("GET", "healthz"))
 
     def status(self) -> Status:
-        return Status.model_validate(self._transport.request("GET", "v1", "status"))
+        return self._transport.call(Status, "GET", "status")
 
     def stats(self, window: Literal["1h", "6h", "24h", "7d"] = "1h") -> Stats:
-        response = self._transport.request("GET", "v1", "stats", query={"window": window})
-        return Stats.model_validate(response)
+        return self._transport.call(Stats, "GET", "stats", query={"window": window})
 
     def upcoming(self) -> Upcoming:
-        return Upcoming.model_validate(self._transport.request("GET", "v1", "upcoming"))
+        return self._transport.call(Upcoming, "GET", "upcoming")
 
     def dead_letters(self) -> DeadLetters:
         """The latest dead jobs, grouped by task and error."""
-        return DeadLetters.model_validate(self._transport.request("GET", "v1", "dead-letters"))
+        return self._transport.call(DeadLetters, "GET", "dead-letters")
 
     def openapi(self) -> dict[str, Any]:
         return dict(self._transport.request("GET", "openapi.json"))

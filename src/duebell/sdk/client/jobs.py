@@ -9,14 +9,11 @@ from duebell.schemas.bulk import BulkResult
 from duebell.schemas.jobs import GroupCancellation, JobBatchItem, JobInfo, JobPage
 from duebell.sdk.client.batches import send_batch, with_id
 from duebell.sdk.client.options import BulkOptions, JobChanges, JobFields, JobListOptions
-from duebell.sdk.client.transport import Transport
+from duebell.sdk.client.transport import Section
 from duebell.sdk.job_options import JobBody
 
 
-class Jobs:
-    def __init__(self, transport: Transport) -> None:
-        self._http = transport
-
+class Jobs(Section):
     def create(
         self,
         task: str | None = None,
@@ -41,10 +38,7 @@ class Jobs:
         if not body.get("id"):
             raise Invalid("id: is required with replace=True")
         headers = {"Idempotency-Key": uuid4().hex}
-        response = self._http.request(
-            "PUT", "v1", "jobs", str(body["id"]), body=body, headers=headers
-        )
-        return JobInfo.model_validate(response)
+        return self._http.call(JobInfo, "PUT", "jobs", str(body["id"]), body=body, headers=headers)
 
     def batch(self, jobs: Iterable[JobBody]) -> Sequence[JobBatchItem]:
         """Create up to 500. Each succeeds or fails on its own, so check each item's `error`."""
@@ -58,8 +52,7 @@ class Jobs:
         self, *, page_size: int | None = None, **filters: Unpack[JobListOptions]
     ) -> Iterator[JobInfo]:
         """Every match, fetched a page at a time."""
-        items = self._http.pages("v1", "jobs", query={**filters, "limit": page_size})
-        return map(JobInfo.model_validate, items)
+        return self._http.pages(JobInfo, "jobs", **filters, limit=page_size)
 
     def page(
         self,
@@ -70,7 +63,7 @@ class Jobs:
     ) -> JobPage:
         """One page. It may be empty and still have a cursor."""
         query = {**filters, "limit": limit, "cursor": cursor}
-        return JobPage.model_validate(self._http.request("GET", "v1", "jobs", query=query))
+        return self._http.call(JobPage, "GET", "jobs", query=query)
 
     def update(self, id: str, **changes: Unpack[JobChanges]) -> JobInfo:
         """Move a job, or change its payload, before it starts."""
@@ -109,8 +102,7 @@ class Jobs:
         parts: list[BulkResult] = []
         while not parts or parts[-1].cursor is not None:
             body = {**options, "cursor": parts[-1].cursor if parts else None}
-            response = self._http.request("POST", "v1", "jobs", action, body=body, once=once)
-            parts.append(BulkResult.model_validate(response))
+            parts.append(self._http.call(BulkResult, "POST", "jobs", action, body=body, once=once))
         return BulkResult(
             dry_run=parts[0].dry_run,
             matched=sum(part.matched for part in parts),
@@ -125,11 +117,7 @@ class Jobs:
         return JobInfo.model_validate(response)
 
 
-class Groups:
-    def __init__(self, transport: Transport) -> None:
-        self._http = transport
-
+class Groups(Section):
     def cancel(self, group: str) -> GroupCancellation:
         """Cancel a group's unfinished jobs. None of them starts after this returns."""
-        response = self._http.request("POST", "v1", "groups", group, "cancel")
-        return GroupCancellation.model_validate(response)
+        return self._http.call(GroupCancellation, "POST", "groups", group, "cancel")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, Unpack
+from typing import Unpack
 
 from duebell.base.errors import NotFound
 from duebell.base.time import TimeLike
@@ -12,17 +12,14 @@ from duebell.schemas.schedules import ScheduleBatchItem, ScheduleInfo, ScheduleP
 from duebell.schemas.timing import Preview
 from duebell.sdk.client.batches import send_batch, with_id
 from duebell.sdk.client.options import ScheduleFields, ScheduleFilter, TriggerOptions
-from duebell.sdk.client.transport import Transport
+from duebell.sdk.client.transport import Section
 from duebell.sdk.schedule_options import TimingOptions
 
 
-class Schedules:
-    def __init__(self, transport: Transport) -> None:
-        self._http = transport
-
+class Schedules(Section):
     def put(self, id: str, **fields: Unpack[ScheduleFields]) -> ScheduleInfo:
         """Create or replace a schedule. It needs `job`, and `cron` or `every`."""
-        return ScheduleInfo.model_validate(self._call("PUT", id, body=fields))
+        return self._http.call(ScheduleInfo, "PUT", "schedules", id, body=fields)
 
     def batch(self, schedules: Iterable[Mapping[str, object]]) -> Sequence[ScheduleBatchItem]:
         """Put up to 500, each with its `id`. Each succeeds or fails on its own."""
@@ -30,14 +27,13 @@ class Schedules:
         return [ScheduleBatchItem.model_validate(item) for item in items]
 
     def get(self, id: str) -> ScheduleInfo:
-        return ScheduleInfo.model_validate(self._call("GET", id))
+        return self._http.call(ScheduleInfo, "GET", "schedules", id)
 
     def list(
         self, *, page_size: int | None = None, **filters: Unpack[ScheduleFilter]
     ) -> Iterator[ScheduleInfo]:
         """Every match, by id, fetched a page at a time."""
-        items = self._http.pages("v1", "schedules", query={**filters, "limit": page_size})
-        return map(ScheduleInfo.model_validate, items)
+        return self._http.pages(ScheduleInfo, "schedules", **filters, limit=page_size)
 
     def page(
         self,
@@ -47,13 +43,11 @@ class Schedules:
         **filters: Unpack[ScheduleFilter],
     ) -> SchedulePage:
         query = {**filters, "limit": limit, "cursor": cursor}
-        return SchedulePage.model_validate(
-            self._http.request("GET", "v1", "schedules", query=query)
-        )
+        return self._http.call(SchedulePage, "GET", "schedules", query=query)
 
     def update(self, id: str, **fields: Unpack[ScheduleFields]) -> ScheduleInfo:
         """Change the fields that are given. None restores a field's default."""
-        return ScheduleInfo.model_validate(self._call("PATCH", id, body=fields))
+        return self._http.call(ScheduleInfo, "PATCH", "schedules", id, body=fields)
 
     def delete(self, id: str) -> None:
         def delete(is_repeat: bool) -> None:
@@ -64,22 +58,23 @@ class Schedules:
         self._http.retrying(delete)
 
     def pause(self, id: str, *, note: str | None = None) -> ScheduleInfo:
-        return ScheduleInfo.model_validate(self._call("POST", id, "pause", body={"note": note}))
+        return self._http.call(ScheduleInfo, "POST", "schedules", id, "pause", body={"note": note})
 
     def resume(self, id: str) -> ScheduleInfo:
-        return ScheduleInfo.model_validate(self._call("POST", id, "resume"))
+        return self._http.call(ScheduleInfo, "POST", "schedules", id, "resume")
 
     def trigger(self, schedule_id: str, /, **options: Unpack[TriggerOptions]) -> JobInfo:
         """Make one extra run, now. `id` names the job."""
-        response = self._call("POST", schedule_id, "trigger", body=with_id(options))
-        return JobInfo.model_validate(response)
+        return self._http.call(
+            JobInfo, "POST", "schedules", schedule_id, "trigger", body=with_id(options)
+        )
 
     def backfill(
         self, id: str, start: TimeLike, end: TimeLike, *, dry_run: bool = False, force: bool = False
     ) -> BackfillResult:
         """Run the past times in a range that have no run."""
         body = {"start": start, "end": end, "dry_run": dry_run, "force": force}
-        return BackfillResult.model_validate(self._call("POST", id, "backfill", body=body))
+        return self._http.call(BackfillResult, "POST", "schedules", id, "backfill", body=body)
 
     def preview(
         self,
@@ -91,7 +86,7 @@ class Schedules:
     ) -> Preview:
         """A timing's next times, and its description. Nothing is stored."""
         body = {"cron": cron, "after": after, "count": count, **timing}
-        return Preview.model_validate(self._call("POST", "preview", body=body))
+        return self._http.call(Preview, "POST", "schedules", "preview", body=body)
 
     def sync(
         self,
@@ -103,8 +98,4 @@ class Schedules:
     ) -> SyncResult:
         """Make an owner's schedules match a list. `prune` deletes those that it lacks."""
         body = {"owner": owner, "schedules": schedules, "prune": prune, "dry_run": dry_run}
-        response = self._http.request("POST", "v1", "schedules", "sync", body=body)
-        return SyncResult.model_validate(response)
-
-    def _call(self, method: str, *path: str, body: object = None) -> Any:
-        return self._http.request(method, "v1", "schedules", *path, body=body)
+        return self._http.call(SyncResult, "POST", "schedules", "sync", body=body)

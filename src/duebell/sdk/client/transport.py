@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import urllib3
+from pydantic import BaseModel
 
 from duebell.base import errors, jsontext
 from duebell.base.errors import DuebellError, Invalid, Unavailable
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 _ERRORS = {
     kind.status: kind
@@ -75,14 +77,18 @@ class Transport:
         headers = {"Content-Type": "application/json", **self._headers, **(headers or {})}
         return self._read(*self.send(method, url, data, headers, once))
 
-    def pages(self, *path: str, query: Mapping[str, object]) -> Iterator[Any]:
+    def call(self, model: type[M], method: str, *path: str, **options: Any) -> M:
+        """A request under /v1, with its response as a model."""
+        return model.model_validate(self.request(method, "v1", *path, **options))
+
+    def pages(self, model: type[M], *path: str, **query: object) -> Iterator[M]:
         """Every item of a list. An empty page is not the end; only a missing cursor is."""
         while True:
-            page = self.request("GET", *path, query=query)
-            yield from page["items"]
+            page = self.request("GET", "v1", *path, query=query)
+            yield from map(model.model_validate, page["items"])
             if page["cursor"] is None:
                 return
-            query = {**query, "cursor": page["cursor"]}
+            query["cursor"] = page["cursor"]
 
     def retrying(self, call: Callable[[bool], T]) -> T:
         """Repeat a call while it raises Unavailable, where resending the request is not safe.
@@ -120,6 +126,13 @@ class Transport:
 
     def close(self) -> None:
         self._pool.clear()
+
+
+class Section:
+    """The client's calls about one resource, such as `client.jobs`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
 
 
 def error_for(status: int, detail: str) -> DuebellError:
