@@ -4,9 +4,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from duebell.testing.moto.deployment import cloud_scheduler
 from duebell.testing.moto.setup import SAFE_ENVIRONMENT
 from tests.support import START
+from tests.support.cloud import cloud_scheduler
 from tests.support.local import local_scheduler
 from tests.support.script import Script
 

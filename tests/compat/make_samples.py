@@ -16,10 +16,10 @@ import boto3
 from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.sqs.models import sqs_backends
 
-from duebell.testing.moto.deployment import cloud_scheduler
 from tests.compat import scene
 from tests.compat.sample import SAMPLES
 from tests.support import START
+from tests.support.cloud import cloud_scheduler
 from tests.support.local import local_scheduler
 from tests.support.script import Script
 

@@ -13,7 +13,7 @@ import boto3
 import duebell
 from duebell.engine.sweeper import rescue
 from duebell.model.record import Record
-from duebell.testing.moto.deployment import cloud_scheduler
+from tests.support.cloud import cloud_scheduler
 from tests.support.local import local_scheduler
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -1,8 +1,8 @@
 import boto3
 import pytest
 
-from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, put_schedule, read, runs_of, submit
+from tests.support.cloud import cloud_scheduler
 
 
 def redeploy(cloud, shards):

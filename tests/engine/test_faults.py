@@ -12,8 +12,8 @@ from duebell.engine.transactions.commit import commit
 from duebell.model.attempts.report import Report
 from duebell.model.job import Job, Outcome
 from duebell.model.record import Lane
-from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, outcomes, read, submit
+from tests.support.cloud import cloud_scheduler
 from tests.support.faults import before_next_write
 
 
@@ -143,7 +143,7 @@ def test_a_shard_with_more_than_one_sweeps_work_is_handed_on(local, script):
         local.request("POST", "/v1/jobs/batch", {"jobs": [{"task": "echo", "delay": 600}] * 500})
     local.skip(seconds=600)
     local.tick()
-    assert 0 < local.inbox.size(["default"]) < 4500
+    assert 0 < len(local.inbox._heaps["default"]) < 4500
     local.deliver()
     assert len(set(script.ids)) == len(script.ids) == 4500
 

@@ -9,9 +9,9 @@ import pytest
 
 from duebell.engine.context import Context
 from duebell.model.record import CONTROL_QUEUE, RELAY_QUEUE
-from duebell.testing.moto.deployment import cloud_scheduler
 from examples.hello.app import app
 from tests.support import START, outcomes, read
+from tests.support.cloud import cloud_scheduler
 
 EVENTS = Path(__file__).parents[2] / "events"
 REQUESTS = sorted(path.stem for path in (EVENTS / "requests").glob("*.json"))

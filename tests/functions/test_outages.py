@@ -8,8 +8,8 @@ from botocore.client import BaseClient
 from botocore.exceptions import EndpointConnectionError
 
 from duebell.runtime.execution.attempts import Attempts
-from duebell.testing.moto.deployment import cloud_scheduler
 from tests.support import START, outcomes, read, submit
+from tests.support.cloud import cloud_scheduler
 
 
 def each_minute(cloud, minutes):

@@ -7,10 +7,11 @@ from random import Random
 from duebell.api.app import Api
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
-from duebell.base.time import to_instant
+from duebell.backends.store import Index, Range
+from duebell.base.time import Instant, to_instant
 from duebell.engine.security import api_keys
 from duebell.engine.sweeper import sweep
-from duebell.model.record import CONTROL_QUEUE
+from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane
 from duebell.model.security.api_key import Role
 from duebell.runtime.server.node import local_context, local_node
 from duebell.runtime.server.sweep_loop import SweepLoop
@@ -50,6 +51,15 @@ class LocalScheduler(FakeScheduler):
                 self.dispatcher.wait()
             elif (due := self._next_message_due()) is None or due > self.clock.now():
                 return
+
+    def _next_wake(self, after: Instant) -> Instant | None:
+        """A row that the last sweep left in place waits for the next, or this would never end."""
+        wakes = []
+        for lanes, early in (WAKE_LANES, 0), ([Lane.SCHEDULED], self.ctx.lookahead):
+            ranges = [Range(lane, after + early + 1) for lane in lanes]
+            first = self.ctx.store.page(Index.LANE, ranges, limit=1)
+            wakes += [entry.at - early for entry in first]
+        return min(wakes, default=None)
 
     def _next_message_due(self):
         times = (self.inbox.next_due([CONTROL_QUEUE]), self.dispatcher.next_step_at())

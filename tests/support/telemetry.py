@@ -5,8 +5,9 @@ from collections import defaultdict
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from duebell.testing.moto.deployment import CloudScheduler, cloud_scheduler
+from duebell.testing.moto.deployment import CloudScheduler
 from tests.support import START
+from tests.support.cloud import cloud_scheduler
 
 
 class Output:

@@ -1,7 +1,6 @@
 """The API's front door."""
 
 import base64
-import logging
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -27,13 +26,12 @@ from duebell.api.routes import (
 from duebell.api.routing import Call, Reply, Route, problem
 from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid, MethodNotAllowed, NotFound, TooLarge
+from duebell.base.log import log
 from duebell.base.text import quoted
 from duebell.base.version import VERSION
 from duebell.engine.context import Context
 from duebell.model.security.api_key import Role
 from duebell.schemas.errors import to_error
-
-log = logging.getLogger("duebell")
 
 Event = Mapping[str, Any]
 

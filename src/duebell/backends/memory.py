@@ -46,7 +46,3 @@ class MemoryQueue:
     def next_due(self, queues: Iterable[str]) -> Instant | None:
         with self._lock:
             return min((heap[0][0] for name in queues if (heap := self._heaps[name])), default=None)
-
-    def size(self, queues: Iterable[str]) -> int:
-        with self._lock:
-            return sum(len(self._heaps[name]) for name in queues)

@@ -1,7 +1,6 @@
 """The store in one SQLite file. A call commits once, and is on disk when it returns."""
 
 import heapq
-import logging
 import sqlite3
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -12,10 +11,9 @@ from typing import Any
 
 from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import NewerFormat, Unavailable
+from duebell.base.log import log
 from duebell.base.time import Instant
 from duebell.model.record import Places
-
-log = logging.getLogger("duebell")
 
 _APPLICATION_ID = int.from_bytes(b"Bell")
 _SCHEMA_VERSION = 1

@@ -1,6 +1,5 @@
 """Read a page of records from one index, looking at a bounded number of rows."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -9,15 +8,13 @@ from duebell.backends.codec import decode_row
 from duebell.backends.store import Entry, Index, Range, Row
 from duebell.base import bounds
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.model.record import Record
 from duebell.schemas.base import PageQuery
 
 R = TypeVar("R", bound=Record)
-
-
-log = logging.getLogger("duebell")
 
 
 _SMALLEST_READ = 200

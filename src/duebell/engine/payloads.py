@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -9,10 +10,14 @@ from msgspec.structs import replace
 from duebell.base.jsontext import NULL
 from duebell.base.time import DAY, Instant
 from duebell.engine.context import Context
-from duebell.engine.transactions.commit import Change, commit, try_without_writing, unwrap
+from duebell.engine.transactions.commit import Change, commit, read, try_without_writing, unwrap
 from duebell.engine.transactions.transaction import Tx
+from duebell.model.job import Job
 from duebell.model.job_spec import JobSpec
 from duebell.model.record import Blob
+from duebell.model.schedule import Schedule
+
+R = TypeVar("R", Job, Schedule)
 
 # DynamoDB bills each write by the kilobyte, and a job's row is written at least three times.
 _INLINE_BYTES = 1024
@@ -68,3 +73,7 @@ def keep(tx: Tx, ids: Iterable[str], until: Instant, next_look: Instant) -> Inst
 
 def _needed_until(ctx: Context, next_look: Instant) -> Instant:
     return next_look + max(ctx.retention, _LONGEST_OUTAGE)
+
+
+def read_with_payload(ctx: Context, kind: type[R], id: str) -> tuple[R, Raw | None]:
+    return read(ctx, lambda tx: (record := tx.require(kind, id), load(tx, record.spec)))

@@ -1,11 +1,10 @@
 """Background threads that outlive their own errors."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-log = logging.getLogger("duebell")
+from duebell.base.log import log
 
 _PAUSE_AFTER_ERROR = 1
 

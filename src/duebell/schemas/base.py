@@ -6,23 +6,12 @@ from http import HTTPStatus
 from typing import Annotated, Any, Self
 
 import msgspec
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from duebell.base import bounds
 from duebell.base.errors import DuebellError
 from duebell.base.text import printable
-from duebell.base.time import (
-    SECOND,
-    Duration,
-    Instant,
-    to_datetime,
-)
+from duebell.base.time import SECOND, Duration, Instant, to_datetime
 from duebell.schemas.errors import reject, to_error
 
 

@@ -5,13 +5,7 @@ from datetime import datetime
 from typing import Annotated
 
 from msgspec import Raw
-from pydantic import (
-    AfterValidator,
-    Field,
-    PlainValidator,
-    StrictStr,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, Field, PlainValidator, StrictStr, WithJsonSchema
 from pydantic_core import PydanticCustomError
 
 from duebell.base import bounds, jsontext

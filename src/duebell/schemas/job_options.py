@@ -13,13 +13,7 @@ from duebell.model.job_spec import DEFAULT_QUEUE, HIDDEN, JobSpec, LimitSpec
 from duebell.model.retry import RetrySpec
 from duebell.schemas.base import Request, Response, optional_seconds
 from duebell.schemas.errors import reject
-from duebell.schemas.fields import (
-    GroupName,
-    Name,
-    Payload,
-    PositiveSpan,
-    Span,
-)
+from duebell.schemas.fields import GroupName, Name, Payload, PositiveSpan, Span
 from duebell.schemas.webhooks import WebhookFields
 
 _LINKS = ("needs", "then", "on_failure")

@@ -11,13 +11,7 @@ from duebell.base import bounds
 from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
 from duebell.model.schedule import Definition
 from duebell.schemas.base import Request, Response
-from duebell.schemas.fields import (
-    Moment,
-    Name,
-    PositiveSpan,
-    Zone,
-    require_zone,
-)
+from duebell.schemas.fields import Moment, Name, PositiveSpan, Zone, require_zone
 
 
 def _read_date(value: object) -> date:

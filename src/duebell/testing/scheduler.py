@@ -7,11 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from duebell.backends.store import Index, Range
 from duebell.base import jsontext
 from duebell.base.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
 from duebell.engine.context import Context
-from duebell.model.record import WAKE_LANES, Lane
 from duebell.runtime.server.asgi import gateway_event
 from duebell.runtime.sync_schedules import sync_declared
 from duebell.sdk.app import App
@@ -89,6 +87,10 @@ class FakeScheduler(ABC):
         """Hand every message that is due to its consumer, until none is."""
 
     @abstractmethod
+    def _next_wake(self, after: Instant) -> Instant | None:
+        """The first time after this at which a sweep has something to do."""
+
+    @abstractmethod
     def _next_message_due(self) -> Instant | None: ...
 
     @abstractmethod
@@ -110,19 +112,6 @@ class FakeScheduler(ABC):
             self.clock.move_to(min(upcoming, default=end))
             if not upcoming:
                 return
-
-    def _next_wake(self, after: Instant) -> Instant | None:
-        """A row that the last sweep left in place waits for the next, or this would never end."""
-        wakes = []
-        for lanes, early in (WAKE_LANES, 0), ([Lane.SCHEDULED], self.ctx.lookahead):
-            ranges = [Range(lane, after + early + 1) for lane in lanes]
-            first = self.ctx.store.page(Index.LANE, ranges, limit=1, shard=self._only_shard)
-            wakes += [entry.at - early for entry in first]
-        return min(wakes, default=None)
-
-    @cached_property
-    def _only_shard(self) -> int | None:
-        return 0 if self.ctx.store.shards() == 1 else None
 
 
 def _client_of(request: Callable[..., HttpAnswer], key: str) -> Client:

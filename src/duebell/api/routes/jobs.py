@@ -12,23 +12,14 @@ from duebell.base.time import format_time
 from duebell.engine.groups import cancel
 from duebell.engine.jobs import edit, listing, submit
 from duebell.engine.jobs.replay import replay
+from duebell.engine.payloads import read_with_payload
 from duebell.engine.transactions.commit import unwrap
+from duebell.model.job import Job
 from duebell.model.security.api_key import Role
+from duebell.schemas import jobs as schemas
 from duebell.schemas.base import problem_of
 from duebell.schemas.fields import require_id
-from duebell.schemas.jobs import (
-    GroupCancellation,
-    JobBatch,
-    JobBatchItem,
-    JobBatchResult,
-    JobFilter,
-    JobInfo,
-    JobPage,
-    JobPatch,
-    JobQuery,
-    JobRequest,
-    job_info,
-)
+from duebell.schemas.jobs import JobInfo, JobRequest, job_info
 
 routes = Routes()
 
@@ -44,36 +35,36 @@ def create_job(call: Call, body: JobRequest) -> Upserted[JobInfo]:
 
 
 @routes.add("POST", "/v1/jobs/batch", Role.PRODUCER)
-def create_jobs(call: Call, body: JobBatch) -> JobBatchResult:
+def create_jobs(call: Call, body: schemas.JobBatch) -> schemas.JobBatchResult:
     """Create up to 500 jobs
 
     Each succeeds or fails on its own. The answer has an item for each, in order.
     """
     results = with_accepted(partial(submit.submit, call.ctx), try_each(JobRequest.parse, body.jobs))
-    return JobBatchResult(items=list(map(_batch_item, results)))
+    return schemas.JobBatchResult(items=list(map(_batch_item, results)))
 
 
-def _batch_item(result: submit.Submitted | Exception) -> JobBatchItem:
+def _batch_item(result: submit.Submitted | Exception) -> schemas.JobBatchItem:
     if isinstance(result, DuebellError):
-        return JobBatchItem(status=result.status, error=problem_of(result))
+        return schemas.JobBatchItem(status=result.status, error=problem_of(result))
     job, created = unwrap(result)
-    return JobBatchItem(status=201 if created else 200, job=job_info(job))
+    return schemas.JobBatchItem(status=201 if created else 200, job=job_info(job))
 
 
 @routes.add("GET", "/v1/jobs", Role.VIEWER)
-def list_jobs(call: Call, query: Annotated[JobQuery, Query()]) -> JobPage:
+def list_jobs(call: Call, query: Annotated[schemas.JobQuery, Query()]) -> schemas.JobPage:
     """List jobs
 
     A page may be short, or empty, and still have a cursor. Go on until the cursor is null.
     """
     page = listing.list_jobs(call.ctx, query)
-    return JobPage(items=list(map(job_info, page.items)), cursor=page.cursor)
+    return schemas.JobPage(items=list(map(job_info, page.items)), cursor=page.cursor)
 
 
 @routes.add("GET", "/v1/jobs/<id>", Role.VIEWER)
 def get_job(call: Call, id: str) -> JobInfo:
     """Read a job"""
-    return job_info(*listing.get_job(call.ctx, id))
+    return job_info(*read_with_payload(call.ctx, Job, id))
 
 
 @routes.add("PUT", "/v1/jobs/<id>", Role.PRODUCER)
@@ -93,7 +84,7 @@ def put_job(call: Call, id: str, body: JobRequest) -> Upserted[JobInfo]:
 
 
 @routes.add("PATCH", "/v1/jobs/<id>", Role.PRODUCER)
-def change_job(call: Call, id: str, body: JobPatch) -> JobInfo:
+def change_job(call: Call, id: str, body: schemas.JobPatch) -> JobInfo:
     """Move a job, or change its payload, before it starts"""
     job = edit.patch(call.ctx, id, body)
     if body.moves:
@@ -123,12 +114,14 @@ def replay_job(call: Call, id: str) -> JobInfo:
 
 
 @routes.add("POST", "/v1/groups/<group>/cancel", Role.PRODUCER)
-def cancel_group(call: Call, group: str) -> GroupCancellation:
+def cancel_group(call: Call, group: str) -> schemas.GroupCancellation:
     """Cancel a group's unfinished jobs
 
     None of them starts after this answer. If complete is false, some are still to be marked.
     """
-    JobFilter.parse({"group": group})
+    schemas.JobFilter.parse({"group": group})
     cancelled, running, complete = cancel.cancel_group(call.ctx, group)
     call.audit("group.cancel", group, detail=f"{cancelled} cancelled")
-    return GroupCancellation(group=group, cancelled=cancelled, running=running, complete=complete)
+    return schemas.GroupCancellation(
+        group=group, cancelled=cancelled, running=running, complete=complete
+    )

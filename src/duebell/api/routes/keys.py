@@ -7,50 +7,43 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from duebell.api.routing import Call, Routes
 from duebell.engine.security import api_keys, audit
 from duebell.model.security.api_key import Role
+from duebell.schemas import keys as schemas
 from duebell.schemas.base import PageQuery
-from duebell.schemas.keys import (
-    AuditPage,
-    AuditQuery,
-    KeyInfo,
-    KeyPage,
-    KeyRequest,
-    NewKey,
-    audit_info,
-    key_info,
-)
 
 routes = Routes()
 
 
 @routes.add("POST", "/v1/keys", Role.ADMIN, status=201)
-def create_key(call: Call, body: KeyRequest) -> NewKey:
+def create_key(call: Call, body: schemas.KeyRequest) -> schemas.NewKey:
     """Make a key
 
     It is shown this once, as only its hash is stored.
     """
     secret = api_keys.new_secret()
     key = api_keys.register(call.ctx, secret, body.name, body.role, body.expires_in, call.actor)
-    return NewKey(**vars(key_info(key, call.ctx.clock.now())), key=secret)
+    return schemas.NewKey(**vars(schemas.key_info(key, call.ctx.clock.now())), key=secret)
 
 
 @routes.add("GET", "/v1/keys", Role.ADMIN)
-def list_keys(call: Call, query: Annotated[PageQuery, Query()]) -> KeyPage:
+def list_keys(call: Call, query: Annotated[PageQuery, Query()]) -> schemas.KeyPage:
     """List keys, newest first"""
     page, now = api_keys.list_keys(call.ctx, query), call.ctx.clock.now()
-    return KeyPage(items=[key_info(key, now) for key in page.items], cursor=page.cursor)
+    return schemas.KeyPage(
+        items=[schemas.key_info(key, now) for key in page.items], cursor=page.cursor
+    )
 
 
 @routes.add("DELETE", "/v1/keys/<id>", Role.ADMIN)
-def revoke_key(call: Call, id: str) -> KeyInfo:
+def revoke_key(call: Call, id: str) -> schemas.KeyInfo:
     """Revoke a key, with effect at once"""
-    return key_info(api_keys.revoke(call.ctx, id, call.actor), call.ctx.clock.now())
+    return schemas.key_info(api_keys.revoke(call.ctx, id, call.actor), call.ctx.clock.now())
 
 
 @routes.add("GET", "/v1/audit", Role.VIEWER)
-def list_audit(call: Call, query: Annotated[AuditQuery, Query()]) -> AuditPage:
+def list_audit(call: Call, query: Annotated[schemas.AuditQuery, Query()]) -> schemas.AuditPage:
     """List who changed what, newest first
 
     `action` matches a prefix, such as "schedule.".
     """
     page = audit.list_entries(call.ctx, query)
-    return AuditPage(items=list(map(audit_info, page.items)), cursor=page.cursor)
+    return schemas.AuditPage(items=list(map(schemas.audit_info, page.items)), cursor=page.cursor)

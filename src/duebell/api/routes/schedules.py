@@ -10,43 +10,26 @@ from duebell.api.routing import Call, Routes, Upserted
 from duebell.base.batches import try_each, with_accepted
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.time import format_time, to_datetime
+from duebell.engine.payloads import read_with_payload
 from duebell.engine.schedules import actions, backfill, define, listing, sync
 from duebell.engine.schedules.diff import record_definitions
 from duebell.engine.transactions.apply import apply_one
 from duebell.engine.transactions.commit import unwrap
 from duebell.model.schedule import Schedule
 from duebell.model.security.api_key import Role
+from duebell.schemas import schedule_actions as action_schemas
+from duebell.schemas import schedules as schemas
 from duebell.schemas.base import problem_of
 from duebell.schemas.fields import require_id
 from duebell.schemas.jobs import JobInfo, job_info
-from duebell.schemas.schedule_actions import (
-    BackfillItem,
-    BackfillRequest,
-    BackfillResult,
-    PauseRequest,
-    SyncRequest,
-    SyncResult,
-    TriggerRequest,
-)
-from duebell.schemas.schedules import (
-    NamedSchedule,
-    ScheduleBatch,
-    ScheduleBatchItem,
-    ScheduleBatchResult,
-    ScheduleInfo,
-    SchedulePage,
-    SchedulePatch,
-    ScheduleQuery,
-    ScheduleRequest,
-    schedule_info,
-)
+from duebell.schemas.schedules import ScheduleInfo, schedule_info
 from duebell.schemas.timing import Preview, PreviewRequest
 
 routes = Routes()
 
 
 @routes.add("PUT", "/v1/schedules/<id>", Role.PRODUCER)
-def put_schedule(call: Call, id: str, body: ScheduleRequest) -> Upserted[ScheduleInfo]:
+def put_schedule(call: Call, id: str, body: schemas.ScheduleRequest) -> Upserted[ScheduleInfo]:
     """Create or replace a schedule
 
     Unchanged timing keeps the next time, and leaving out `paused` keeps a pause.
@@ -60,30 +43,30 @@ def put_schedule(call: Call, id: str, body: ScheduleRequest) -> Upserted[Schedul
 
 
 @routes.add("POST", "/v1/schedules/batch", Role.PRODUCER)
-def put_schedules(call: Call, body: ScheduleBatch) -> ScheduleBatchResult:
+def put_schedules(call: Call, body: schemas.ScheduleBatch) -> schemas.ScheduleBatchResult:
     """Create or replace up to 500 schedules
 
     Each succeeds or fails on its own. The answer has an item for each, in order.
     """
-    parsed = try_each(NamedSchedule.parse, body.schedules)
+    parsed = try_each(schemas.NamedSchedule.parse, body.schedules)
     results = with_accepted(partial(define.put_many, call.ctx), parsed)
     record_definitions(call.ctx, call.actor, results)
-    return ScheduleBatchResult(items=[_batch_item(call, result) for result in results])
+    return schemas.ScheduleBatchResult(items=[_batch_item(call, result) for result in results])
 
 
 def _info(call: Call, schedule: Schedule, payload: Raw | None = None) -> ScheduleInfo:
     return schedule_info(schedule, call.ctx.clock.now(), payload)
 
 
-def _batch_item(call: Call, result: define.Defined | Exception) -> ScheduleBatchItem:
+def _batch_item(call: Call, result: define.Defined | Exception) -> schemas.ScheduleBatchItem:
     if isinstance(result, DuebellError):
-        return ScheduleBatchItem(status=result.status, error=problem_of(result))
+        return schemas.ScheduleBatchItem(status=result.status, error=problem_of(result))
     before, after = unwrap(result)
-    return ScheduleBatchItem(status=200 if before else 201, schedule=_info(call, after))
+    return schemas.ScheduleBatchItem(status=200 if before else 201, schedule=_info(call, after))
 
 
 @routes.add("POST", "/v1/schedules/sync", Role.ADMIN)
-def sync_schedules(call: Call, body: SyncRequest) -> SyncResult:
+def sync_schedules(call: Call, body: action_schemas.SyncRequest) -> action_schemas.SyncResult:
     """Make an owner's schedules match a list
 
     What `duebell apply` calls. Nothing changes unless the whole list is sound.
@@ -99,20 +82,24 @@ def preview_schedule(call: Call, body: PreviewRequest) -> Preview:
 
 
 @routes.add("GET", "/v1/schedules", Role.VIEWER)
-def list_schedules(call: Call, query: Annotated[ScheduleQuery, Query()]) -> SchedulePage:
+def list_schedules(
+    call: Call, query: Annotated[schemas.ScheduleQuery, Query()]
+) -> schemas.SchedulePage:
     """List schedules, by id"""
     page = listing.list_schedules(call.ctx, query)
-    return SchedulePage(items=[_info(call, item) for item in page.items], cursor=page.cursor)
+    return schemas.SchedulePage(
+        items=[_info(call, item) for item in page.items], cursor=page.cursor
+    )
 
 
 @routes.add("GET", "/v1/schedules/<id>", Role.VIEWER)
 def get_schedule(call: Call, id: str) -> ScheduleInfo:
     """Read a schedule"""
-    return _info(call, *listing.get_schedule(call.ctx, id))
+    return _info(call, *read_with_payload(call.ctx, Schedule, id))
 
 
 @routes.add("PATCH", "/v1/schedules/<id>", Role.PRODUCER)
-def change_schedule(call: Call, id: str, body: SchedulePatch) -> ScheduleInfo:
+def change_schedule(call: Call, id: str, body: schemas.SchedulePatch) -> ScheduleInfo:
     """Change some fields of a schedule
 
     A null restores a field's default. `job` is replaced as a whole.
@@ -136,7 +123,9 @@ def delete_schedule(call: Call, id: str) -> ScheduleInfo:
 
 
 @routes.add("POST", "/v1/schedules/<id>/pause", Role.PRODUCER)
-def pause_schedule(call: Call, id: str, body: PauseRequest | None = None) -> ScheduleInfo:
+def pause_schedule(
+    call: Call, id: str, body: action_schemas.PauseRequest | None = None
+) -> ScheduleInfo:
     """Pause a schedule"""
     note = body.note if body else None
     schedule = actions.set_paused(call.ctx, id, True, note)
@@ -153,26 +142,31 @@ def resume_schedule(call: Call, id: str) -> ScheduleInfo:
 
 
 @routes.add("POST", "/v1/schedules/<id>/trigger", Role.PRODUCER)
-def trigger_schedule(call: Call, id: str, body: TriggerRequest | None = None) -> Upserted[JobInfo]:
+def trigger_schedule(
+    call: Call, id: str, body: action_schemas.TriggerRequest | None = None
+) -> Upserted[JobInfo]:
     """Run a schedule's job now
 
     The schedule's next time stays as it is. With an `id`, a repeat gives 200 and the same job.
     """
-    job, created = actions.trigger(call.ctx, id, body or TriggerRequest())
+    job, created = actions.trigger(call.ctx, id, body or action_schemas.TriggerRequest())
     if created:
         call.audit("schedule.trigger", id, detail=f"job {job.id} {job.note or ''}".strip())
     return Upserted(job_info(job), created)
 
 
 @routes.add("POST", "/v1/schedules/<id>/backfill", Role.ADMIN)
-def backfill_schedule(call: Call, id: str, body: BackfillRequest) -> BackfillResult:
+def backfill_schedule(
+    call: Call, id: str, body: action_schemas.BackfillRequest
+) -> action_schemas.BackfillResult:
     """Run the past times in a range that have no run"""
     found = backfill.backfill(call.ctx, id, body)
     items = [
-        BackfillItem(id=r.id, scheduled_for=to_datetime(r.time), exists=r.existed) for r in found
+        action_schemas.BackfillItem(id=r.id, scheduled_for=to_datetime(r.time), exists=r.existed)
+        for r in found
     ]
     created = 0 if body.dry_run else sum(not run.existed for run in found)
     if created:
         span = f"{format_time(found[0].time)} to {format_time(found[-1].time)}"
         call.audit("schedule.backfill", id, detail=f"{created} runs, {span}")
-    return BackfillResult(dry_run=body.dry_run, created=created, items=items)
+    return action_schemas.BackfillResult(dry_run=body.dry_run, created=created, items=items)

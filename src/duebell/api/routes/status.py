@@ -9,18 +9,9 @@ from duebell.base.time import HOUR, MINUTE, SECOND, to_datetime
 from duebell.base.version import VERSION
 from duebell.engine.monitoring import overview, stats, status
 from duebell.model.security.api_key import Role
+from duebell.schemas import status as schemas
 from duebell.schemas.base import PageQuery
 from duebell.schemas.queues import queue_status
-from duebell.schemas.status import (
-    Caller,
-    Health,
-    Stats,
-    StatsQuery,
-    Status,
-    Upcoming,
-    stats_point,
-    upcoming_item,
-)
 from duebell.schemas.workers import WorkerPage, worker_info
 
 routes = Routes()
@@ -41,14 +32,14 @@ def list_workers(call: Call, query: Annotated[PageQuery, Query()]) -> WorkerPage
 
 
 @routes.add("GET", "/v1/status", Role.VIEWER)
-def get_status(call: Call) -> Status:
+def get_status(call: Call) -> schemas.Status:
     """Say what is wrong, in words"""
     found = status.check(call.ctx)
-    return Status(
+    return schemas.Status(
         name=call.ctx.name,
         version=VERSION,
         now=to_datetime(found.now),
-        caller=Caller(name=call.actor.name, role=call.role),
+        caller=schemas.Caller(name=call.actor.name, role=call.role),
         ok=not found.problems,
         problems=found.problems,
         swept_at=to_datetime(found.heartbeat.swept_at) if found.heartbeat else None,
@@ -61,30 +52,32 @@ def get_status(call: Call) -> Status:
 
 
 @routes.add("GET", "/v1/stats", Role.VIEWER)
-def get_stats(call: Call, query: Annotated[StatsQuery, Query()]) -> Stats:
+def get_stats(call: Call, query: Annotated[schemas.StatsQuery, Query()]) -> schemas.Stats:
     """Count the jobs that ended, over time
 
     Lateness is in seconds, from a sample of up to 100 jobs for each sweep.
     """
     step, count = _WINDOWS[query.window]
     points, heartbeat = stats.series(call.ctx, step, count)
-    return Stats(
+    return schemas.Stats(
         step=step / SECOND,
         counted_to=to_datetime(heartbeat.counted_to[0]) if heartbeat else None,
-        points=[stats_point(at, tally) for at, tally in points.items()],
+        points=[schemas.stats_point(at, tally) for at, tally in points.items()],
     )
 
 
 @routes.add("GET", "/v1/upcoming", Role.VIEWER)
-def list_upcoming(call: Call) -> Upcoming:
+def list_upcoming(call: Call) -> schemas.Upcoming:
     """List the jobs and schedules that are due next"""
-    return Upcoming(items=[upcoming_item(at, record) for at, record in overview.upcoming(call.ctx)])
+    return schemas.Upcoming(
+        items=[schemas.upcoming_item(at, record) for at, record in overview.upcoming(call.ctx)]
+    )
 
 
 @routes.add("GET", "/healthz", role=None)
-def check_health(call: Call) -> Health:
+def check_health(call: Call) -> schemas.Health:
     """Tell that the API is up
 
     Needs no key.
     """
-    return Health(status="ok")
+    return schemas.Health(status="ok")

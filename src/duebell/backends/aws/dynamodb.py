@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import logging
 import time
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -23,12 +22,12 @@ from duebell.backends.aws.dynamodb_items import (
 )
 from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.model.record import FORMAT
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
 
-log = logging.getLogger("duebell")
 
 _KEYS_PER_READ = 100
 _FRUITLESS_READS = 5

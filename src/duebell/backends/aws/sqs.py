@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -10,13 +9,13 @@ from typing import TYPE_CHECKING
 from duebell.backends.aws.clients import AWS_ERRORS, chunks, in_parallel
 from duebell.backends.codec import encode_message
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND, Instant
 from duebell.model.record import Message
 
 if TYPE_CHECKING:
     from types_boto3_sqs import SQSClient
 
-log = logging.getLogger("duebell")
 
 BATCH_SIZE = 10
 _LONGEST_DELAY = 900

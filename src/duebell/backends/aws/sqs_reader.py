@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,13 +10,13 @@ from duebell.backends.aws.clients import AWS_ERRORS, chunks
 from duebell.backends.aws.sqs import BATCH_SIZE
 from duebell.backends.codec import decode_message
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND, Instant, to_instant
 from duebell.model.record import Message
 
 if TYPE_CHECKING:
     from types_boto3_sqs import SQSClient
 
-log = logging.getLogger("duebell")
 
 # A worker that stops has to wait out its polls, or the messages that they catch stay hidden.
 POLL_SECONDS = 4

@@ -1,6 +1,5 @@
 """`duebell worker`."""
 
-import logging
 import signal
 import threading
 import zoneinfo
@@ -11,6 +10,7 @@ import typer
 
 from duebell.base import bounds
 from duebell.base.errors import Invalid
+from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.cli.output.text import log_to_terminal
 from duebell.runtime.aws.settings import Settings
@@ -88,7 +88,7 @@ def worker(
         names = ", ".join(queues)
         greeting = f"Working for {settings.name} on {names}, {concurrency} at once"
         if as_json:
-            logging.getLogger("duebell").info(greeting)
+            log.info(greeting)
         else:
             print(greeting, flush=True)
         threading.Event().wait()

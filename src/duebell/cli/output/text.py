@@ -10,6 +10,7 @@ import msgspec
 import typer
 
 from duebell.base import jsontext
+from duebell.base.log import log
 from duebell.base.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -70,4 +71,4 @@ def show_error(detail: str) -> None:
 
 def log_to_terminal(quiet: bool) -> None:
     logging.basicConfig(format="%(asctime)s.%(msecs)03d %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("duebell").setLevel(logging.WARNING if quiet else logging.INFO)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)

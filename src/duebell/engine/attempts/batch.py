@@ -1,12 +1,12 @@
 """One turn of a consumer: record the attempts that have ended and start the next, together."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from duebell.base.errors import Contended, NewerFormat, Unreadable
+from duebell.base.log import log
 from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.attempts.finish import finish
 from duebell.engine.attempts.start import Skip, start
@@ -18,8 +18,6 @@ from duebell.model.attempts.work import Work
 from duebell.model.job import Job
 from duebell.model.queue import QueuePause
 from duebell.model.record import Message, Record
-
-log = logging.getLogger("duebell")
 
 
 class Ended(NamedTuple):

@@ -2,27 +2,14 @@
 
 from collections.abc import Set
 
-from msgspec import Raw
-
 from duebell.backends.store import END_OF_TIME, Index, Range
 from duebell.base.time import to_instant
-from duebell.engine import payloads
 from duebell.engine.context import Context
 from duebell.engine.pagination import Page, list_records
-from duebell.engine.transactions.commit import read
-from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, LANES, Job, State, runs_of
 from duebell.model.record import WAKE_LANES, Lane
 from duebell.schemas.base import PageQuery
 from duebell.schemas.jobs import JobFilter, JobQuery
-
-
-def get_job(ctx: Context, id: str) -> tuple[Job, Raw | None]:
-    def query(tx: Tx) -> tuple[Job, Raw | None]:
-        job = tx.require(Job, id)
-        return job, payloads.load(tx, job.spec)
-
-    return read(ctx, query)
 
 
 def list_jobs(ctx: Context, query: JobQuery) -> Page[Job]:

@@ -1,28 +1,15 @@
 """Read schedules, and preview their times."""
 
-from msgspec import Raw
-
 from duebell.backends.store import Entry, Index, Range
 from duebell.base.time import Instant
-from duebell.engine import payloads
 from duebell.engine.context import Context
 from duebell.engine.pagination import Page, list_records
 from duebell.engine.schedules.save import load_timetable
-from duebell.engine.transactions.commit import read
-from duebell.engine.transactions.transaction import Tx
 from duebell.model.recurrence import Timing
 from duebell.model.schedule import ALL_SCHEDULES, Schedule
 from duebell.schemas.fields import require_zone
 from duebell.schemas.schedules import ScheduleQuery
 from duebell.schemas.timing import PreviewRequest
-
-
-def get_schedule(ctx: Context, id: str) -> tuple[Schedule, Raw | None]:
-    def query(tx: Tx) -> tuple[Schedule, Raw | None]:
-        schedule = tx.require(Schedule, id)
-        return schedule, payloads.load(tx, schedule.spec)
-
-    return read(ctx, query)
 
 
 def list_schedules(ctx: Context, query: ScheduleQuery) -> Page[Schedule]:

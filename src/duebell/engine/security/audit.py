@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from duebell.backends.store import Index, Range
+from duebell.base.log import log
 from duebell.base.text import clip, printable
 from duebell.base.time import DAY
 from duebell.engine.context import Context
@@ -15,8 +16,6 @@ from duebell.engine.transactions.transaction import Tx
 from duebell.model.record import Lane
 from duebell.model.security.audit import AuditEntry
 from duebell.schemas.keys import AuditQuery
-
-log = logging.getLogger("duebell")
 
 _KEPT_AT_LEAST = 365 * DAY
 _DETAIL_BYTES = 500

@@ -1,6 +1,5 @@
 """Read what is due from the index, and wake each row. Sweeps may be late, doubled or missed."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Put, Range
 from duebell.base.errors import NewerFormat, Unavailable, Unreadable
+from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.groups import cancel
@@ -25,8 +25,6 @@ from duebell.model.limit import LimitState
 from duebell.model.queue import QueuePause
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
 from duebell.model.schedule import Schedule
-
-log = logging.getLogger("duebell")
 
 SHARD = "shard"
 """The kind of message that hands on the rest of a shard."""

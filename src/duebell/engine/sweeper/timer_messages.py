@@ -1,10 +1,10 @@
 """The sweeper's own queue: schedules that are due, lines that may move, and shards handed on."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 
 from duebell.base.errors import is_transient
+from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.limits.release_waiting import release_waiting
 from duebell.engine.queues.pause import release_paused_jobs
@@ -15,8 +15,6 @@ from duebell.model.limit import LimitState
 from duebell.model.queue import QueuePause
 from duebell.model.record import Message
 from duebell.model.schedule import Schedule
-
-log = logging.getLogger("duebell")
 
 # These read an index first, so they go one by one, the most urgent kind first.
 _STEPS = {

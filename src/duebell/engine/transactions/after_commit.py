@@ -1,6 +1,5 @@
 """Do what follows from a job's end. The row keeps a wake time until all of it is done."""
 
-import logging
 from collections.abc import Iterable
 from functools import partial
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from duebell.base import jsontext
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.engine import payloads
 from duebell.engine.chains import propagate
 from duebell.engine.context import Context
@@ -26,8 +26,6 @@ _STEPS = {
     AfterCommitStep.TELL_PARENT: propagate.tell_parent,
     AfterCommitStep.TELL_SCHEDULE: report_end,
 }
-
-log = logging.getLogger("duebell")
 
 
 def run_after_commit(ctx: Context, records: Iterable[Record]) -> None:

@@ -18,7 +18,6 @@ So a hundred changes cost about one read and one write. In return, a change must
 - It must be safe to apply twice, because a write may be stored and its response lost.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +29,7 @@ from msgspec import Struct, field
 from duebell.backends.codec import encode_row
 from duebell.backends.store import Delete, Put, Result, Write
 from duebell.base.errors import Contended, Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.engine.transactions.transaction import Edits, NotLoaded, Snapshot, Tx
@@ -38,7 +38,6 @@ from duebell.model.record import Message, Record
 T = TypeVar("T")
 Change = Callable[[Tx], T]
 
-log = logging.getLogger("duebell")
 
 _CONFLICTS_ALLOWED = 10
 _OUTAGES_ALLOWED = 1

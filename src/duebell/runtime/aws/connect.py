@@ -11,6 +11,7 @@ from duebell.backends.aws.clients import CLIENT_CONFIG
 from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.backends.aws.sqs import SqsQueue
 from duebell.base.clock import SystemClock
+from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.model.queue import QueueInfo
@@ -66,7 +67,6 @@ def start_function() -> tuple[Settings, Context, Metrics]:
 def log_as_json(deployment: str, quiet: bool = False) -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(LambdaPowertoolsFormatter(service=deployment, utc=True))
-    log = logging.getLogger("duebell")
     log.handlers = [handler]
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.propagate = False

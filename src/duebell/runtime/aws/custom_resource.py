@@ -1,7 +1,6 @@
 """Answer CloudFormation, which otherwise waits for an hour."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +8,8 @@ from typing import Any
 
 import urllib3
 
+from duebell.base.log import log
 from duebell.base.text import clip
-
-log = logging.getLogger("duebell")
 
 # The whole answer may be 4 KB.
 _REASON_BYTES = 1000

@@ -1,11 +1,11 @@
 """A node in Lambda: run one batch, and leave nothing running afterwards."""
 
-import logging
 import os
 import sys
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from duebell.base.log import log
 from duebell.base.time import SECOND, Duration
 from duebell.engine.context import Context
 from duebell.runtime.aws.lambda_receiver import LambdaReceiver
@@ -13,8 +13,6 @@ from duebell.runtime.execution.dispatcher import Pool
 from duebell.runtime.execution.executor import Executor
 from duebell.runtime.node import Node
 from duebell.runtime.telemetry.cloudwatch import Metrics
-
-log = logging.getLogger("duebell")
 
 # Kept back from the function's time, to record outcomes.
 _RESERVE = 4 * SECOND

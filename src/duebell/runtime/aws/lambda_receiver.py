@@ -1,6 +1,5 @@
 """The receiver in Lambda: an SQS event goes in, and a partial batch response comes out."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +9,11 @@ from msgspec.structs import replace
 from duebell.backends.codec import decode_message
 from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.model.record import Message
 from duebell.runtime.execution.receiver import Receiver
-
-log = logging.getLogger("duebell")
 
 # Messages are sent to come up to 1.8 s early. Any more is not worth paying Lambda to wait for.
 LONGEST_HOLD = 2 * SECOND

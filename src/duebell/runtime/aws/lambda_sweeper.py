@@ -1,18 +1,16 @@
 """The sweeper in Lambda: a tick from EventBridge, or a batch from its own queue."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.monitoring import gauges
 from duebell.engine.sweeper import sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE
 from duebell.runtime.aws.lambda_receiver import LambdaReceiver
 from duebell.runtime.telemetry.cloudwatch import Metrics
-
-log = logging.getLogger("duebell")
 
 
 def handle_sweeper_event(

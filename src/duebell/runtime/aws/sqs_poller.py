@@ -1,6 +1,5 @@
 """A worker's receiver: it holds each message from the poll that brings it until it is deleted."""
 
-import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,14 +10,13 @@ from duebell.backends.aws.sqs import BATCH_SIZE
 from duebell.backends.aws.sqs_reader import SqsReader
 from duebell.backends.memory import MemoryQueue
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.context import Context
 from duebell.model.record import Message
 from duebell.runtime.aws.lambda_receiver import LONGEST_HOLD, send_again
 from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
-
-log = logging.getLogger("duebell")
 
 _PAUSE_AFTER_ERROR = 2
 # SQS answers at once if it has a message, so a poll this old means an empty queue.

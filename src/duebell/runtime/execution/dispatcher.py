@@ -1,10 +1,10 @@
 """The consumer's loop, the same in Lambda, in a worker and in `duebell serve`."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.batch import AttemptBatch, Ended, commit_batch
 from duebell.engine.attempts.consumer import ConsumerConfig
@@ -15,8 +15,6 @@ from duebell.runtime.execution.attempts import Attempts
 from duebell.runtime.execution.executor import Executor
 from duebell.runtime.execution.lease_renewal import Renewals
 from duebell.runtime.execution.receiver import Receiver
-
-log = logging.getLogger("duebell")
 
 # Waits are cut short, as the wall clock can jump: a laptop wakes, or a test moves it.
 LONGEST_WAIT = SECOND // 4

@@ -1,6 +1,5 @@
 """Tell the scheduler that this process is consuming."""
 
-import logging
 import os
 import socket
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from threading import Event
 from msgspec.structs import replace
 
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import HOUR, SECOND
 from duebell.engine.context import Context
 from duebell.engine.transactions.apply import apply_one
@@ -17,8 +17,6 @@ from duebell.model.worker import HEARTBEAT_EVERY, Worker
 from duebell.runtime.execution.dispatcher import Dispatcher
 from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
-
-log = logging.getLogger("duebell")
 
 _TASKS_LISTED = 200
 _LISTED_FOR = 6 * HOUR

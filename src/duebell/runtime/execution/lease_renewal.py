@@ -1,15 +1,13 @@
 """Keep short leases alive for as long as their attempts run."""
 
-import logging
 from functools import partial
 
+from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.finish import renew
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import commit
 from duebell.runtime.execution.attempts import Attempts
-
-log = logging.getLogger("duebell")
 
 
 class Renewals:

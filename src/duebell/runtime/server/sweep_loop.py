@@ -1,18 +1,16 @@
 """The sweeper of `duebell serve`: timer messages when due, and a sweep every few seconds."""
 
-import logging
 import threading
 
 from duebell.backends.sqlite import SqliteStore
 from duebell.base.errors import Unavailable
+from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
 from duebell.engine.sweeper import sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE
 from duebell.runtime.execution.dispatcher import LONGEST_WAIT
 from duebell.runtime.execution.receiver import Receiver
-
-log = logging.getLogger("duebell")
 
 _TICK_EVERY = 5 * SECOND
 _TIMERS_AT_ONCE = 200

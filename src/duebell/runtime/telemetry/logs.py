@@ -2,14 +2,13 @@
 
 import logging
 
+from duebell.base.log import log
 from duebell.base.text import printable
 from duebell.base.time import format_time
 from duebell.model.job import Job, State
 from duebell.model.record import Record
 from duebell.model.schedule import FAILURES_TOLERATED, Schedule, ScheduleState
 from duebell.targets.router import kind_of
-
-log = logging.getLogger("duebell")
 
 
 def log_change(before: Record | None, after: Record) -> None:

@@ -2,9 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime
+from contextlib import suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -18,7 +16,7 @@ from duebell.backends.codec import decode_message
 from duebell.backends.store import Index
 from duebell.base import jsontext
 from duebell.base.errors import Unavailable
-from duebell.base.time import SECOND, Instant, to_instant
+from duebell.base.time import SECOND, Instant
 from duebell.engine.security import api_keys
 from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, WAKE_LANES, Lane
@@ -26,32 +24,15 @@ from duebell.model.security.api_key import Role
 from duebell.runtime.aws.connect import connect
 from duebell.runtime.aws.settings import Settings
 from duebell.sdk.app import App
-from duebell.sdk.submitter import bind
-from duebell.testing.clock import FakeClock, fake_clock
+from duebell.testing.clock import FakeClock
 from duebell.testing.moto.lambdas import EnvironmentEnded, Function, shared_session
-from duebell.testing.moto.setup import create_table, fake_aws
+from duebell.testing.moto.setup import create_table
 from duebell.testing.scheduler import FakeScheduler
 
 _TABLE = "duebell"
 _CONSUMER_SECONDS = 300
 _VISIBILITY_SECONDS = 6 * _CONSUMER_SECONDS
 _MOST_RECEIVES = 5
-
-
-@contextmanager
-def cloud_scheduler(
-    app: App,
-    start: datetime,
-    *,
-    queues: Iterable[str] = (),
-    plain_queues: Iterable[str] = (),
-    shards: int = 1,
-) -> Iterator["CloudScheduler"]:
-    with fake_aws(), fake_clock(to_instant(start)) as clock:
-        consumed = sorted({DEFAULT_QUEUE, *app.queues, *queues})
-        scheduler = CloudScheduler(app, clock, consumed, list(plain_queues), shards)
-        with bind(scheduler.client.jobs):
-            yield scheduler
 
 
 class CloudScheduler(FakeScheduler):

@@ -1,6 +1,5 @@
 """The real Lambda entry points, started and invoked in this process."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ from unittest.mock import patch
 
 import boto3
 
+from duebell.base.log import log
 from duebell.base.time import SECOND, Instant
 from duebell.sdk.app import App
 from duebell.testing.clock import FakeClock
@@ -58,7 +58,6 @@ class Function:
     def _cold_start(self) -> Callable[[Any, Any], Any]:
         module = sys.modules[_APP_MODULE] = ModuleType(_APP_MODULE)
         module.__dict__["app"] = self._app
-        log = logging.getLogger("duebell")
         with (
             patch.dict(os.environ, self._environment),
             patch.object(sys, "path", sys.path.copy()),
