@@ -24,8 +24,8 @@ from duebell_cdk.consumer import Consumer
 from duebell_cdk.functions import MEMORY, FunctionFactory
 from duebell_cdk.gateway import create_gateway
 from duebell_cdk.keys import ApiKey, KeyRole
-from duebell_cdk.monitoring import Monitoring
-from duebell_cdk.monitoring_topics import check_recipients
+from duebell_cdk.monitoring.alarms import Monitoring
+from duebell_cdk.monitoring.topics import check_recipients
 from duebell_cdk.networks import networks_setting
 from duebell_cdk.outputs import add_output, output_prefix, pascal_case
 from duebell_cdk.schedules import DeclaredSchedules

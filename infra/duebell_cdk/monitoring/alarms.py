@@ -11,9 +11,9 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch_actions import SnsAction
 from constructs import Construct
 
-from duebell_cdk.monitoring_dashboard import Charts
-from duebell_cdk.monitoring_metrics import PERIOD, OwnMetrics, arrivals, depth
-from duebell_cdk.monitoring_topics import alarm_topics
+from duebell_cdk.monitoring.dashboard import Charts
+from duebell_cdk.monitoring.metrics import PERIOD, OwnMetrics, arrivals, depth
+from duebell_cdk.monitoring.topics import alarm_topics
 
 _MINUTE = Duration.minutes(1)
 _FAILURES_TOLERATED = 3

@@ -7,7 +7,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from duebell_cdk.monitoring_metrics import OwnMetrics, depth
+from duebell_cdk.monitoring.metrics import OwnMetrics, depth
 
 
 class Charts:

@@ -1,0 +1,1 @@
+"""CloudWatch alarms, and the dashboard."""
