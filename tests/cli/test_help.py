@@ -28,4 +28,4 @@ def test_no_help_shows_a_python_type(capsys):
     for path in commands(get_command(cli)):
         text = output_of(capsys, *path, "--help")
         assert "Usage: duebell" in text
-        assert not re.search(r"<(bool|int|str|float|path)", text), path
+        assert not re.search(r"<(bool|int|str|float|path|list)", text), path

@@ -11,14 +11,14 @@ from duebell.base import jsontext
 from duebell.base.errors import DuebellError
 from duebell.base.text import printable
 from duebell.cli.connect import connect
-from duebell.cli.output.text import AsJson, show_json
+from duebell.cli.output.text import AsJson, argument, show_json
 from duebell.schemas.schedule_actions import SyncItem, SyncResult
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-", "keep": "?"}
 
 
 def apply(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="YAML, or JSON if named *.json.")],
+    file: Annotated[Path, argument("FILE")],
     owner: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the file's owner, else its name.")
     ] = None,
@@ -29,7 +29,7 @@ def apply(
     check: Annotated[bool, typer.Option("--check", help="Only validate, with no server.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make the schedules at DUEBELL_URL match a file."""
+    """Make the schedules at DUEBELL_URL match a file: YAML, or JSON if named *.json."""
     # Imported here, so that the other commands start quickly.
     from duebell.cli.schedules.file import ScheduleFile
 

@@ -11,7 +11,7 @@ import typer
 from duebell.base.errors import Invalid
 from duebell.cli.connect import connect
 from duebell.cli.output.tables import show_list
-from duebell.cli.output.text import AsJson, report, say, show_json
+from duebell.cli.output.text import AsJson, argument, report, say, show_json
 from duebell.cli.output.times import when
 
 if TYPE_CHECKING:
@@ -92,13 +92,13 @@ def list_keys(
 
 @cli.command()
 def revoke(
-    id: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
+    id: Annotated[str, argument("ID")],
     stack: Stack = None,
     scheduler: Scheduler = None,
     db: Database = None,
     as_json: AsJson = False,
 ) -> None:
-    """Revoke a key, with effect at once."""
+    """Revoke a key, with effect at once. `keys list` shows its ID."""
     # In a URL, the key would end up in access logs.
     if id.startswith("dbk_"):
         raise Invalid("ID: this is the key itself; give its id, from `duebell keys list`")

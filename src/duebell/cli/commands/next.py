@@ -17,16 +17,14 @@ from duebell.base.time import (
     to_datetime,
     to_instant,
 )
-from duebell.cli.output.text import AsJson, show_json
+from duebell.cli.output.text import AsJson, argument, show_json
 from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
 
 T = TypeVar("T")
 
 
 def next_times(
-    expression: Annotated[
-        str, typer.Argument(metavar="EXPR", help='In quotes: "0 9 * * MON-FRI", "@every 90s".')
-    ],
+    expression: Annotated[str, argument("EXPR")],
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="An IANA name.")] = "UTC",
     dialect: Annotated[Dialect | None, typer.Option(help="Inferred if left out.")] = None,
     count: Annotated[
@@ -48,7 +46,10 @@ def next_times(
     on_match: Annotated[OnMatch, typer.Option(help="For a run on a day off.")] = "skip",
     as_json: AsJson = False,
 ) -> None:
-    """Explain a cron expression and show its next times. Works offline."""
+    """Explain a cron expression and show its next times. Works offline.
+
+    Put EXPR in quotes: "0 9 * * MON-FRI", "@every 90s".
+    """
     from duebell.timing.timetable import timetable, zone_of
 
     days_off = tuple(_option("--date", _read_date, text) for text in dates or ())

@@ -12,13 +12,13 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.base.log import log
 from duebell.base.time import SECOND
-from duebell.cli.output.text import log_to_terminal
+from duebell.cli.output.text import argument, log_to_terminal
 from duebell.runtime.aws.settings import Settings
 from duebell.runtime.load_app import default_name, load_app
 
 
 def worker(
-    app: Annotated[str, typer.Argument(metavar="MODULE:APP", help="Your handlers.")],
+    app: Annotated[str, argument("MODULE:APP")],
     queue: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Repeat it, most urgent first. Default: DUEBELL_QUEUE."),

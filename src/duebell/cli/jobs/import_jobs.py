@@ -13,7 +13,7 @@ from duebell.base.text import quoted
 from duebell.base.time import format_time, to_instant
 from duebell.cli.connect import connect
 from duebell.cli.output.progress import progress
-from duebell.cli.output.text import FAILED, AsJson, counted, remark, report, show_error
+from duebell.cli.output.text import FAILED, AsJson, argument, counted, remark, report, show_error
 
 if TYPE_CHECKING:
     from duebell.cli.jobs.import_file import JobLine
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 
 def import_jobs(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE.jsonl", help="One job's JSON on each line.")
-    ],
+    file: Annotated[Path, argument("FILE.jsonl")],
     allow_past: Annotated[
         bool, typer.Option("--allow-past", help="Take jobs whose time has passed; they run now.")
     ] = False,
@@ -36,7 +34,7 @@ def import_jobs(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the file.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Create the jobs in a file. It is checked whole first, and is safe to run again."""
+    """Create the jobs in a file, one to a line. It is checked first, and is safe to repeat."""
     from duebell.cli.jobs.import_file import locate, read_jobs
 
     if allow_past and skip_past:
