@@ -1,9 +1,10 @@
 """Checks on the construct's arguments, so that a mistake shows before a deploy starts."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from ipaddress import ip_network
 
-from aws_cdk import Duration
+from aws_cdk import Duration, Token
 
 from duebell_cdk.outputs import pascal_case
 
@@ -37,3 +38,19 @@ def new_queue_name(name: object, taken: Collection[str]) -> None:
         # Stack outputs are named after queues, in letters and digits only.
         if pascal_case(other) == pascal_case(name):
             raise ValueError(f"name: {name!r} is too like the queue {other!r}; choose another name")
+
+
+def webhook_networks(networks: Sequence[str]) -> str:
+    """Returns them as the relay reads them."""
+    if isinstance(networks, str):
+        raise TypeError(f"webhook_networks: give a list, such as [{networks!r}]")
+    for network in networks:
+        # A VPC's CIDR may be known only at deploy time.
+        if not Token.is_unresolved(network):
+            try:
+                ip_network(str(network))
+            except ValueError:
+                raise ValueError(
+                    f"webhook_networks: {network!r} is not a network such as 10.0.0.0/16"
+                ) from None
+    return ",".join(networks)

@@ -26,7 +26,6 @@ from duebell_cdk.gateway import create_gateway
 from duebell_cdk.keys import ApiKey, KeyRole
 from duebell_cdk.monitoring.alarms import Monitoring
 from duebell_cdk.monitoring.topics import check_recipients
-from duebell_cdk.networks import networks_setting
 from duebell_cdk.outputs import add_output, output_prefix, pascal_case
 from duebell_cdk.schedules import DeclaredSchedules
 from duebell_cdk.table import create_table
@@ -106,7 +105,7 @@ class Scheduler(Construct):
         checks.whole_number("sweeper_memory", sweeper_memory, 256, 10_240)
         lookahead_seconds = checks.seconds("lookahead", lookahead, 1, 900)
         retention_seconds = checks.seconds("retention", retention, 3600, 3650 * 86400)
-        networks = networks_setting(webhook_networks)
+        networks = checks.webhook_networks(webhook_networks)
         lateness_seconds = checks.seconds("alarm_lateness", alarm_lateness, 1, 86400)
         check_recipients(alarm_topic, alarm_email)
         if isinstance(table, str):

@@ -51,7 +51,7 @@ class Api:
             enable_validation=True, json_body_deserializer=_load_body
         )
         resources = jobs, schedules, status, queues, bulk, keys, metrics, webhooks, console
-        self.routes = [route for resource in resources for route in resource.routes.all]
+        self.routes = [route for resource in resources for route in resource.routes]
         self.routes.append(Route("GET", "/openapi.json", Role.VIEWER, self._serve_openapi))
         # As the resolver does, try fixed paths before those with parameters.
         self.routes.sort(key=lambda route: "<" in route.path)

@@ -23,10 +23,8 @@ def authorize(
         return None
     key = _require_key(ctx, headers)
     if route and not key.role.covers(needed):
-        name = f"{route.method} {route.path}"
-        raise Forbidden(
-            f"Authorization: {name} needs the role {needed}, and this key is {key.role}"
-        )
+        needs = f"{route.method} {route.path} needs the role {needed}"
+        raise Forbidden(f"Authorization: {needs}, and this key is {key.role}")
     return key
 
 

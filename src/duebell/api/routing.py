@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
@@ -123,15 +123,12 @@ class Route:
         }
 
 
-@dataclass
-class Routes:
-    all: list[Route] = field(default_factory=list)
-
+class Routes(list[Route]):
     def add(
         self, method: str, path: str, role: Role | None, status: int = 200
     ) -> Callable[[Handler], Handler]:
         def decorate(handler: Handler) -> Handler:
-            self.all.append(Route(method, path, role, handler, status))
+            self.append(Route(method, path, role, handler, status))
             return handler
 
         return decorate

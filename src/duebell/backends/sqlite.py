@@ -148,10 +148,9 @@ class SqliteStore:
     def _write_one(self, write: Write) -> bool:
         if isinstance(write, Put):
             return self._put(write)
-        if self._version(write.key) != write.expect:
-            return False
-        self._db.execute("DELETE FROM rows WHERE key = ?", [write.key])
-        return True
+        if matches := self._version(write.key) == write.expect:
+            self._db.execute("DELETE FROM rows WHERE key = ?", [write.key])
+        return matches
 
     def _put(self, put: Put) -> bool:
         row = put.row

@@ -47,3 +47,11 @@ def confirm(action: str) -> None:
     print(printable(f"Really {action}? [y/N] "), end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Invalid("not confirmed, so nothing was changed")
+
+
+Stack = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A deployed stack; uses your AWS credentials.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which one, if the stack has several.")
+]

@@ -22,7 +22,8 @@ cli = typer.Typer(
     epilog="Commands address the scheduler at DUEBELL_URL, with the key in DUEBELL_API_KEY.",
     no_args_is_help=True,
     add_completion=False,
-    # Typer's boxed help would print <bool> beside every flag.
+    # Typer's boxed help would print <bool> beside every flag. Its list of arguments shows
+    # Python types too, so commands hide theirs, which leaves them in the usage line.
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )

@@ -5,14 +5,14 @@ from msgspec.structs import replace
 
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.model.job_spec import LimitSpec
-from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
+from duebell.model.record import CONTROL_QUEUE, HousekeepingRecord, Message
 
 # A handler starts a moment after its start is recorded, and what it calls counts from then.
 _WINDOW_MARGIN = SECOND // 20
 _BUCKETS = 50
 
 
-class LimitState(Record, frozen=True, kw_only=True):
+class LimitState(HousekeepingRecord, frozen=True, kw_only=True):
     kind = "limit"
 
     spec: LimitSpec = field(name="terms")
@@ -31,7 +31,6 @@ class LimitState(Record, frozen=True, kw_only=True):
     due: Instant | None = None
     ticket: int = 0
     dispatches: int = 0
-    wake_at: Instant | None = None
 
     def free(self, spec: LimitSpec, now: Instant) -> int:
         """How many jobs could start now, leaving invitations aside."""
@@ -73,9 +72,6 @@ class LimitState(Record, frozen=True, kw_only=True):
 
     def _window(self, spec: LimitSpec, now: Instant) -> list[tuple[Instant, int]]:
         return [start for start in self.starts if start[0] + spec.per + _WINDOW_MARGIN > now]
-
-    def places(self) -> Places:
-        return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))
 
     def message(self) -> Message | None:
         if self.due is None or not self.dispatches:

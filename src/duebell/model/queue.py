@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from duebell.base.time import Duration, Instant
-from duebell.model.record import CONTROL_QUEUE, Lane, Message, Places, Record
+from duebell.model.record import CONTROL_QUEUE, HousekeepingRecord, Message
 
 
-class QueuePause(Record, frozen=True, kw_only=True):
+class QueuePause(HousekeepingRecord, frozen=True, kw_only=True):
     """Exists once a queue has been paused. Its id is the queue's name."""
 
     kind = "brake"
@@ -17,10 +17,6 @@ class QueuePause(Record, frozen=True, kw_only=True):
     """After a resume, the line is read again until then, as the index lags."""
     due: Instant | None = None
     ticket: int = 0
-    wake_at: Instant | None = None
-
-    def places(self) -> Places:
-        return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))
 
     def message(self) -> Message | None:
         if self.due is None:

@@ -87,3 +87,12 @@ class Blob(Record, frozen=True, kw_only=True):
     kind = "blob"
 
     json: Raw
+
+
+class HousekeepingRecord(Record, frozen=True, kw_only=True):
+    """A record that is neither a job nor a schedule, and that a sweep may have to wake."""
+
+    wake_at: Instant | None = None
+
+    def places(self) -> Places:
+        return Places(lane=None if self.wake_at is None else (Lane.HOUSEKEEPING, self.wake_at))

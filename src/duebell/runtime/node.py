@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from duebell.base import bounds
 from duebell.base.time import SECOND, Duration, Instant
-from duebell.engine.attempts.consumer import ConsumerConfig
+from duebell.engine.attempts.start import ConsumerConfig
 from duebell.engine.context import Context
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool
 from duebell.runtime.execution.executor import Executor

@@ -67,11 +67,11 @@ def problem_of(error: DuebellError) -> Problem:
     return Problem(type="about:blank", title=title, status=error.status, detail=error.detail)
 
 
-def optional_time(instant: Instant | None) -> datetime | None:
+def maybe_time(instant: Instant | None) -> datetime | None:
     return None if instant is None else to_datetime(instant)
 
 
-def optional_seconds(duration: Duration | None) -> float | None:
+def maybe_seconds(duration: Duration | None) -> float | None:
     return None if duration is None else duration / SECOND
 
 

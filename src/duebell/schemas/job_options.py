@@ -11,7 +11,7 @@ from duebell.base import bounds, jsontext
 from duebell.base.time import SECOND, format_duration, to_instant
 from duebell.model.job_spec import DEFAULT_QUEUE, HIDDEN, JobSpec, LimitSpec
 from duebell.model.retry import RetrySpec
-from duebell.schemas.base import Request, Response, optional_seconds
+from duebell.schemas.base import Request, Response, maybe_seconds
 from duebell.schemas.errors import reject
 from duebell.schemas.fields import GroupName, Name, Payload, PositiveSpan, Span
 from duebell.schemas.webhooks import WebhookFields
@@ -167,8 +167,8 @@ def options_info(spec: JobSpec, payload: Raw | None = None) -> JobTerms:
         payload=spec.payload if payload is None else payload,
         payload_omitted=payload is None and spec.blob is not None,
         retry=_retry_info(spec.retry) if spec.retry else None,
-        timeout=optional_seconds(spec.timeout),
-        expires_after=optional_seconds(spec.expires_after),
+        timeout=maybe_seconds(spec.timeout),
+        expires_after=maybe_seconds(spec.expires_after),
         limit=_limit_info(spec.limit) if spec.limit else None,
         needs=list(map(_linked_info, spec.needs)),
         then=list(map(_linked_info, spec.then)),
@@ -177,7 +177,7 @@ def options_info(spec: JobSpec, payload: Raw | None = None) -> JobTerms:
 
 
 def _retry_info(retry: RetrySpec) -> RetryInfo:
-    backoff, most = optional_seconds(retry.backoff), optional_seconds(retry.max_backoff)
+    backoff, most = maybe_seconds(retry.backoff), maybe_seconds(retry.max_backoff)
     return RetryInfo(attempts=retry.attempts, backoff=backoff, max_backoff=most)
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, SkipValidation, model_validator
 from duebell.base import bounds, jsontext
 from duebell.base.time import Instant, format_time, in_zone, to_datetime
 from duebell.model.job import Attempt, Hold, Job, Outcome, Reason, State
-from duebell.schemas.base import PageQuery, Problem, Request, Response, optional_time
+from duebell.schemas.base import PageQuery, Problem, Request, Response, maybe_time
 from duebell.schemas.errors import reject
 from duebell.schemas.fields import GroupName, Id, Moment, Name, Payload, Span, Zone, resolve
 from duebell.schemas.job_options import (
@@ -159,7 +159,7 @@ def job_info(job: Job, payload: Raw | None = None) -> JobInfo:
         scheduled_for=to_datetime(job.scheduled_for),
         run_at=to_datetime(job.run_at),
         created_at=to_datetime(job.created_at),
-        finished_at=optional_time(job.finished_at),
+        finished_at=maybe_time(job.finished_at),
         idempotency_key=job.idempotency_key,
         schedule_id=job.schedule_id,
         note=job.note,
@@ -181,7 +181,7 @@ def _attempt_info(attempt: Attempt) -> AttemptInfo:
     return AttemptInfo(
         number=attempt.number,
         started_at=to_datetime(attempt.started_at),
-        finished_at=optional_time(attempt.finished_at),
+        finished_at=maybe_time(attempt.finished_at),
         outcome=attempt.outcome,
         error=attempt.error,
         traceback=attempt.traceback,

@@ -6,7 +6,7 @@ from typing import Literal
 from duebell.base.time import Instant, to_datetime
 from duebell.model.security.api_key import Role, StoredKey
 from duebell.model.security.audit import AuditEntry
-from duebell.schemas.base import PageQuery, Request, Response, optional_time
+from duebell.schemas.base import PageQuery, Request, Response, maybe_time
 from duebell.schemas.fields import Name, PositiveSpan
 
 
@@ -62,8 +62,8 @@ def key_info(key: StoredKey, now: Instant) -> KeyInfo:
         role=key.role,
         state=key.state(now),
         created_at=to_datetime(key.created_at),
-        expires_at=optional_time(key.expires_at),
-        revoked_at=optional_time(key.revoked_at),
+        expires_at=maybe_time(key.expires_at),
+        revoked_at=maybe_time(key.revoked_at),
     )
 
 

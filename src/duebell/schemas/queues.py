@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from duebell.model.queue import QueueInfo, QueuePause
-from duebell.schemas.base import Response, optional_time
+from duebell.schemas.base import Response, maybe_time
 
 
 class QueueStatus(Response):
@@ -27,6 +27,6 @@ def queue_status(queues: Mapping[str, QueueInfo], pause: QueuePause) -> QueueSta
         name=pause.id,
         kind="plain" if queue.plain else "worker" if queue.worker else "consumer",
         paused=pause.paused_at is not None,
-        paused_at=optional_time(pause.paused_at),
+        paused_at=maybe_time(pause.paused_at),
         note=pause.note,
     )

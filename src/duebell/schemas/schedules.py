@@ -22,14 +22,7 @@ from duebell.model.schedule import (
     Schedule,
     ScheduleState,
 )
-from duebell.schemas.base import (
-    PageQuery,
-    Problem,
-    Request,
-    Response,
-    optional_seconds,
-    optional_time,
-)
+from duebell.schemas.base import PageQuery, Problem, Request, Response, maybe_seconds, maybe_time
 from duebell.schemas.fields import GroupName, Id, Name, PositiveSpan, Span
 from duebell.schemas.job_options import JobBody, JobTerms, options_info
 from duebell.schemas.timing import CalendarInfo, DstInfo, TimingRequest
@@ -173,7 +166,7 @@ def schedule_info(schedule: Schedule, now: Instant, payload: Raw | None = None) 
         detail=schedule.detail,
         owner=schedule.owner,
         description=schedule.description,
-        next_run_at=optional_time(schedule.cursor) if active else None,
+        next_run_at=maybe_time(schedule.cursor) if active else None,
         job=options_info(schedule.spec, payload),
         paused_by=schedule.paused_by,
         created_at=to_datetime(schedule.created_at),
@@ -187,7 +180,7 @@ def schedule_info(schedule: Schedule, now: Instant, payload: Raw | None = None) 
             overdue=schedule.is_overdue(now),
             failing=schedule.is_failing,
             slow=schedule.is_slow,
-            late_for=optional_time(schedule.late_for),
+            late_for=maybe_time(schedule.late_for),
             success_rate=schedule.success_rate,
         ),
         last_run=recent[0] if recent else None,
@@ -205,20 +198,20 @@ def definition_info(definition: Definition) -> DefinitionInfo:
         name=definition.name,
         group=definition.group,
         cron=timing.cron,
-        every=optional_seconds(timing.every),
+        every=maybe_seconds(timing.every),
         dialect=timing.dialect,
         timezone=timing.timezone,
         dst=DstInfo(gap=timing.dst.gap, fold=timing.dst.fold),
         calendar=CalendarInfo(**asdict(timing.calendar)) if timing.calendar else None,
-        start_at=optional_time(timing.start_at),
-        end_at=optional_time(timing.end_at),
+        start_at=maybe_time(timing.start_at),
+        end_at=maybe_time(timing.end_at),
         max_runs=definition.max_runs,
         jitter=definition.jitter / SECOND,
         misfire=definition.misfire,
         misfire_grace=definition.misfire_grace / SECOND,
         overlap=definition.overlap,
         pause_after_failures=definition.pause_after_failures,
-        alert_after=optional_seconds(definition.alert_after),
+        alert_after=maybe_seconds(definition.alert_after),
         paused=definition.paused,
     )
 
@@ -234,5 +227,5 @@ def _run_info(run: RunSummary) -> RunInfo:
         scheduled_for=to_datetime(run.scheduled_for),
         state=run.state,
         finished_at=to_datetime(run.finished_at),
-        duration=optional_seconds(run.duration),
+        duration=maybe_seconds(run.duration),
     )

@@ -11,7 +11,7 @@ from duebell.base.text import quoted
 from duebell.base.time import DAY, format_duration, to_datetime
 from duebell.model.job_spec import HIDDEN, Webhook
 from duebell.model.security.signing import SigningSecret
-from duebell.schemas.base import Request, Response, optional_time
+from duebell.schemas.base import Request, Response, maybe_time
 from duebell.schemas.errors import reject
 from duebell.schemas.fields import Span
 
@@ -133,5 +133,5 @@ class SecretList(Response):
 
 
 def secret_info(item: SigningSecret) -> SecretInfo:
-    created_at, expires_at = to_datetime(item.created_at), optional_time(item.expires_at)
+    created_at, expires_at = to_datetime(item.created_at), maybe_time(item.expires_at)
     return SecretInfo(secret=item.secret, created_at=created_at, expires_at=expires_at)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from duebell.base.time import Instant, to_datetime
 from duebell.model.worker import Worker
-from duebell.schemas.base import Response, optional_seconds
+from duebell.schemas.base import Response, maybe_seconds
 
 
 class WorkerInfo(Response):
@@ -36,5 +36,5 @@ def worker_info(worker: Worker, now: Instant) -> WorkerInfo:
         running=worker.running,
         started_at=to_datetime(worker.started_at),
         last_seen=to_datetime(worker.last_seen),
-        clock_offset=optional_seconds(worker.clock_offset),
+        clock_offset=maybe_seconds(worker.clock_offset),
     )

@@ -145,8 +145,7 @@ def _every_client_calls(kit: Kit) -> Iterator[None]:
         self: Transport, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool
     ) -> tuple[int, bytes]:
         headers = {**headers, "Authorization": f"Bearer {kit.key}"}
-        response = kit.request(method, url.removeprefix(self.url), body, headers)
-        return response.status, response.text.encode()
+        return kit._send(method, url.removeprefix(self.url), body, headers)
 
     with patch.object(Transport, "send", send):
         yield

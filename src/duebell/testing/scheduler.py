@@ -14,7 +14,6 @@ from duebell.runtime.server.asgi import gateway_event
 from duebell.runtime.sync_schedules import sync_declared
 from duebell.sdk.app import App
 from duebell.sdk.client.client import Client
-from duebell.sdk.client.transport import Transport
 from duebell.testing.clock import FakeClock
 
 
@@ -42,7 +41,9 @@ class FakeScheduler(ABC):
 
     @cached_property
     def client(self) -> Client:
-        return _client_of(self.request, self.key)
+        client = Client("http://127.0.0.1", self.key)
+        client._transport.send = self._send  # type: ignore[method-assign]
+        return client
 
     def advance(self, span: DurationLike = 0, **parts: float) -> None:
         """Move the clock, stopping at each due time. `parts` are as for timedelta."""
@@ -57,11 +58,7 @@ class FakeScheduler(ABC):
         self.clock.sleep(parse_duration(span) + parse_duration(timedelta(**parts)))
 
     def request(
-        self,
-        method: str,
-        url: str,
-        body: object = None,
-        headers: Mapping[str, str] | None = None,
+        self, method: str, url: str, body: object = None, headers: Mapping[str, str] | None = None
     ) -> HttpAnswer:
         """Call the HTTP API. A body of bytes is sent as it is, and any other as JSON."""
         if not isinstance(body, bytes):
@@ -73,6 +70,12 @@ class FakeScheduler(ABC):
             gateway_event(method, unquote(parts.path), parts.query, given, body)
         )
         return HttpAnswer(response["statusCode"], response["headers"], response["body"])
+
+    def _send(
+        self, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool = False
+    ) -> tuple[int, bytes]:
+        response = self.request(method, url, body, headers)
+        return response.status, response.text.encode()
 
     def sync(self, app: App) -> None:
         """Store the app's declared schedules, as a deploy does."""
@@ -112,17 +115,3 @@ class FakeScheduler(ABC):
             self.clock.move_to(min(upcoming, default=end))
             if not upcoming:
                 return
-
-
-def _client_of(request: Callable[..., HttpAnswer], key: str) -> Client:
-    class InProcess(Transport):
-        def send(
-            self, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool = False
-        ) -> tuple[int, bytes]:
-            response = request(method, url, body, headers)
-            return response.status, response.text.encode()
-
-    class InProcessClient(Client):
-        _transport_type = InProcess
-
-    return InProcessClient("http://127.0.0.1", key)

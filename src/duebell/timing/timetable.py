@@ -47,6 +47,13 @@ class Timetable:
         """The first time strictly after `t`, or None once the schedule has ended."""
         return self._times.first(max(t + 1, self._start), self._end)
 
+    def upcoming(self, after: Instant, n: int) -> list[Instant]:
+        """The next `n` times after that one, or fewer if the schedule ends."""
+        found: list[Instant] = []
+        while len(found) < n and (time := self.next_after(after)) is not None:
+            found.append(after := time)
+        return found
+
     def count(self, after: Instant, until: Instant) -> int:
         """How many times lie in (after, until]."""
         return self._times.count(max(after + 1, self._start), min(until + 1, self._end))

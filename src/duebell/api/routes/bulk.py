@@ -5,8 +5,7 @@ from duebell.base import jsontext
 from duebell.engine.jobs import bulk
 from duebell.engine.monitoring import overview
 from duebell.model.security.api_key import Role
-from duebell.schemas.base import problem_of
-from duebell.schemas.bulk import BulkFailure, BulkRequest, BulkResult, DeadLetters, dead_group
+from duebell.schemas.bulk import BulkRequest, BulkResult, DeadLetters, dead_group
 
 routes = Routes()
 
@@ -24,7 +23,7 @@ def replay_jobs(call: Call, body: BulkRequest) -> BulkResult:
 
     Up to 500 at a time: send the request again with the cursor until that is null.
     """
-    return _report(call, "jobs.replay", body, bulk.replay_matching(call.ctx, body))
+    return _audited(call, "jobs.replay", body, bulk.replay_matching(call.ctx, body))
 
 
 @routes.add("POST", "/v1/jobs/cancel", Role.ADMIN)
@@ -33,19 +32,12 @@ def cancel_jobs(call: Call, body: BulkRequest) -> BulkResult:
 
     Up to 500 at a time: send the request again with the cursor until that is null.
     """
-    return _report(call, "jobs.cancel", body, bulk.cancel_matching(call.ctx, body))
+    return _audited(call, "jobs.cancel", body, bulk.cancel_matching(call.ctx, body))
 
 
-def _report(call: Call, action: str, request: BulkRequest, done: bulk.Bulk) -> BulkResult:
+def _audited(call: Call, action: str, request: BulkRequest, done: BulkResult) -> BulkResult:
     if done.changed:
         given = request.model_fields_set - {"cursor", "dry_run"}
         scope = jsontext.dump({name: getattr(request, name) for name in sorted(given)}).decode()
         call.audit(action, "jobs", detail=f"{done.changed} matching {scope}")
-    return BulkResult(
-        dry_run=request.dry_run,
-        matched=len(done.ids),
-        changed=done.changed,
-        ids=done.ids,
-        failures=[BulkFailure(id=id, error=problem_of(e)) for id, e in done.failures.items()],
-        cursor=done.cursor,
-    )
+    return done

@@ -120,8 +120,6 @@ def cancel_group(call: Call, group: str) -> schemas.GroupCancellation:
     None of them starts after this answer. If complete is false, some are still to be marked.
     """
     schemas.JobFilter.parse({"group": group})
-    cancelled, running, complete = cancel.cancel_group(call.ctx, group)
-    call.audit("group.cancel", group, detail=f"{cancelled} cancelled")
-    return schemas.GroupCancellation(
-        group=group, cancelled=cancelled, running=running, complete=complete
-    )
+    cancellation = cancel.cancel_group(call.ctx, group)
+    call.audit("group.cancel", group, detail=f"{cancellation.cancelled} cancelled")
+    return cancellation

@@ -9,7 +9,7 @@ from msgspec import Raw
 from duebell.api.routing import Call, Routes, Upserted
 from duebell.base.batches import try_each, with_accepted
 from duebell.base.errors import DuebellError, Invalid
-from duebell.base.time import format_time, to_datetime
+from duebell.base.time import format_time, to_instant
 from duebell.engine.payloads import read_with_payload
 from duebell.engine.schedules import actions, backfill, define, listing, sync
 from duebell.engine.schedules.diff import record_definitions
@@ -77,8 +77,7 @@ def sync_schedules(call: Call, body: action_schemas.SyncRequest) -> action_schem
 @routes.add("POST", "/v1/schedules/preview", Role.VIEWER)
 def preview_schedule(call: Call, body: PreviewRequest) -> Preview:
     """Show a timing's next times, and describe it"""
-    times, description = listing.preview(call.ctx.clock.now(), body)
-    return Preview(next=list(map(to_datetime, times)), description=description)
+    return listing.preview(call.ctx.clock.now(), body)
 
 
 @routes.add("GET", "/v1/schedules", Role.VIEWER)
@@ -117,9 +116,8 @@ def delete_schedule(call: Call, id: str) -> ScheduleInfo:
     """
     deleted = define.delete(call.ctx, id)
     call.audit("schedule.delete", id)
-    return _info(call, deleted).model_copy(
-        update={"state": "ended", "detail": "Deleted.", "next_run_at": None}
-    )
+    ended = {"state": "ended", "detail": "Deleted.", "next_run_at": None}
+    return _info(call, deleted).model_copy(update=ended)
 
 
 @routes.add("POST", "/v1/schedules/<id>/pause", Role.PRODUCER)
@@ -160,13 +158,8 @@ def backfill_schedule(
     call: Call, id: str, body: action_schemas.BackfillRequest
 ) -> action_schemas.BackfillResult:
     """Run the past times in a range that have no run"""
-    found = backfill.backfill(call.ctx, id, body)
-    items = [
-        action_schemas.BackfillItem(id=r.id, scheduled_for=to_datetime(r.time), exists=r.existed)
-        for r in found
-    ]
-    created = 0 if body.dry_run else sum(not run.existed for run in found)
-    if created:
-        span = f"{format_time(found[0].time)} to {format_time(found[-1].time)}"
-        call.audit("schedule.backfill", id, detail=f"{created} runs, {span}")
-    return action_schemas.BackfillResult(dry_run=body.dry_run, created=created, items=items)
+    done = backfill.backfill(call.ctx, id, body)
+    if done.created:
+        first, last = (format_time(to_instant(done.items[n].scheduled_for)) for n in (0, -1))
+        call.audit("schedule.backfill", id, detail=f"{done.created} runs, {first} to {last}")
+    return done

@@ -10,16 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
+from duebell.backends.aws import dynamodb_items
 from duebell.backends.aws.clients import AWS_ERRORS, chunks, in_parallel
-from duebell.backends.aws.dynamodb_items import (
-    INDEXES,
-    IndexLayout,
-    Item,
-    read_sort_key,
-    sort_key,
-    to_item,
-    to_row,
-)
+from duebell.backends.aws.dynamodb_items import INDEXES, IndexLayout, Item, read_sort_key, sort_key
 from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import Unavailable
 from duebell.base.log import log
@@ -50,7 +43,7 @@ class DynamoStore:
 
     def get_many(self, keys: Collection[str]) -> dict[str, Row]:
         batches = in_parallel(self._get_batch, list(chunks(sorted(set(keys)), _KEYS_PER_READ)))
-        return {row.key: row for batch in batches for row in map(to_row, batch)}
+        return {row.key: row for batch in batches for row in map(dynamodb_items.to_row, batch)}
 
     def write(self, groups: Sequence[Sequence[Write]]) -> list[Result]:
         try:
@@ -144,7 +137,7 @@ class DynamoStore:
             action["ConditionExpression"] = "version = :expected"
             action["ExpressionAttributeValues"] = {":expected": {"N": str(write.expect)}}
         if isinstance(write, Put):
-            return {"Put": action | {"Item": to_item(write.row, self._write_shards)}}
+            return {"Put": action | {"Item": dynamodb_items.to_item(write.row, self._write_shards)}}
         return {"Delete": action | {"Key": {"pk": {"S": write.key}}}}
 
     def _query(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from duebell.backends.aws.clients import AWS_ERRORS, chunks
 from duebell.backends.aws.sqs import BATCH_SIZE
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 POLL_SECONDS = 4
 
 
-class Delivery(NamedTuple):
-    message: Message
-    receipt: str
-
-
 class SqsReader:
     def __init__(self, client: SQSClient, queue: str, url: str) -> None:
         self._client = client
@@ -35,8 +30,8 @@ class SqsReader:
         self.server_time: Instant | None = None
         """By AWS's clock, when the last poll was answered; good to half a second."""
 
-    def receive(self, most: int) -> list[Delivery]:
-        """A message that cannot be read is left for the queue's redrive policy."""
+    def receive(self, most: int) -> list[tuple[Message, str]]:
+        """Each message with its receipt. One that cannot be read is left to the redrive policy."""
         try:
             response = self._client.receive_message(
                 QueueUrl=self._url,
@@ -51,7 +46,7 @@ class SqsReader:
         for received in response.get("Messages", []):
             try:
                 message = decode_message(received["Body"], self.queue)
-                deliveries.append(Delivery(message, received["ReceiptHandle"]))
+                deliveries.append((message, received["ReceiptHandle"]))
             except Unavailable as error:
                 log.error("Message %s cannot be read: %s", received["MessageId"], error)
         return deliveries

@@ -11,14 +11,14 @@ from duebell.base import jsontext
 from duebell.base.errors import DuebellError
 from duebell.base.text import printable
 from duebell.cli.connect import connect
-from duebell.cli.output.text import AsJson, argument, show_json
+from duebell.cli.output.text import AsJson, show_json
 from duebell.schemas.schedule_actions import SyncItem, SyncResult
 
 _SIGNS = {"create": "+", "update": "~", "delete": "-", "keep": "?"}
 
 
 def apply(
-    file: Annotated[Path, argument("FILE")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", hidden=True)],
     owner: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the file's owner, else its name.")
     ] = None,

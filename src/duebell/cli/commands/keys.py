@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from duebell.base.errors import Invalid
-from duebell.cli.connect import connect
+from duebell.cli.connect import Scheduler, Stack, connect
 from duebell.cli.output.tables import show_list
-from duebell.cli.output.text import AsJson, argument, report, say, show_json
+from duebell.cli.output.text import AsJson, report, say, show_json
 from duebell.cli.output.times import when
 
 if TYPE_CHECKING:
@@ -19,16 +19,9 @@ if TYPE_CHECKING:
     from duebell.sdk.client.operations import Keys
 
 cli = typer.Typer(
-    help="Manage API keys: through the API, or directly with --stack or --db.",
-    no_args_is_help=True,
+    help="Manage API keys: through the API, or directly with --stack or --db.", no_args_is_help=True
 )
 
-Stack = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A deployed stack; uses your AWS credentials.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which one, if the stack has several.")
-]
 Database = Annotated[Path | None, typer.Option(metavar="FILE", help="The file of `duebell serve`.")]
 
 
@@ -92,7 +85,7 @@ def list_keys(
 
 @cli.command()
 def revoke(
-    id: Annotated[str, argument("ID")],
+    id: Annotated[str, typer.Argument(metavar="ID", hidden=True)],
     stack: Stack = None,
     scheduler: Scheduler = None,
     db: Database = None,

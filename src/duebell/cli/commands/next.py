@@ -8,23 +8,15 @@ import typer
 
 from duebell.base.errors import Invalid
 from duebell.base.text import quoted
-from duebell.base.time import (
-    Instant,
-    format_time,
-    in_zone,
-    load_zone,
-    parse_time,
-    to_datetime,
-    to_instant,
-)
-from duebell.cli.output.text import AsJson, argument, show_json
+from duebell.base.time import Instant, format_time, in_zone, load_zone, parse_time, to_datetime
+from duebell.cli.output.text import AsJson, show_json
 from duebell.model.recurrence import Calendar, Dialect, Dst, FoldRule, GapRule, OnMatch, Timing
 
 T = TypeVar("T")
 
 
 def next_times(
-    expression: Annotated[str, argument("EXPR")],
+    expression: Annotated[str, typer.Argument(metavar="EXPR", hidden=True)],
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="An IANA name.")] = "UTC",
     dialect: Annotated[Dialect | None, typer.Option(help="Inferred if left out.")] = None,
     count: Annotated[
@@ -65,14 +57,12 @@ def next_times(
     )
     zone = zone_of(timing)
     if after is None:
-        start = to_instant(datetime.now(UTC).replace(microsecond=0))
+        start = in_zone(datetime.now(UTC).replace(microsecond=0), zone)
     else:
         start = _option("--after", lambda text: in_zone(parse_time(text), zone), after)
 
     table = timetable(timing, start)
-    times: list[Instant] = []
-    while len(times) < count and (time := table.next_after(start)) is not None:
-        times.append(start := time)
+    times = table.upcoming(start, count)
     if as_json:
         show_json({"next": list(map(format_time, times)), "description": table.description})
         return

@@ -6,11 +6,11 @@ import typer
 
 from duebell.cli.connect import Note, connect
 from duebell.cli.output.tables import show_list
-from duebell.cli.output.text import AsJson, argument, report
+from duebell.cli.output.text import AsJson, report
 
 cli = typer.Typer(help="Stop a queue during an incident, and start it again.", no_args_is_help=True)
 
-Name = Annotated[str, argument("NAME")]
+Name = Annotated[str, typer.Argument(metavar="NAME", hidden=True)]
 
 
 @cli.command("list")

@@ -48,8 +48,7 @@ def serve(
         typer.Option("--require-keys", help="Require keys on loopback too, as behind a proxy."),
     ] = False,
     allow_network: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CIDR", help="Let webhooks reach a private network."),
+        list[str] | None, typer.Option(metavar="CIDR", help="Let webhooks reach a private network.")
     ] = None,
     grace: Annotated[
         int, typer.Option(metavar="N", min=0, help="Seconds for jobs to end on shutdown.")

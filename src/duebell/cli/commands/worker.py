@@ -12,23 +12,20 @@ from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.base.log import log
 from duebell.base.time import SECOND
-from duebell.cli.output.text import argument, log_to_terminal
+from duebell.cli.connect import Scheduler, Stack
+from duebell.cli.output.text import log_to_terminal
 from duebell.runtime.aws.settings import Settings
 from duebell.runtime.load_app import default_name, load_app
 
 
 def worker(
-    app: Annotated[str, argument("MODULE:APP")],
+    app: Annotated[str, typer.Argument(metavar="MODULE:APP", hidden=True)],
     queue: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Repeat it, most urgent first. Default: DUEBELL_QUEUE."),
     ] = None,
-    stack: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Read the settings from this stack.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ID", help="Which one, if the stack has several.")
-    ] = None,
+    stack: Stack = None,
+    scheduler: Scheduler = None,
     concurrency: Annotated[int, typer.Option(metavar="N", min=1, help="Jobs at once.")] = 8,
     timeout: Annotated[
         int,

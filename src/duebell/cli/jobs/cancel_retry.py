@@ -8,16 +8,7 @@ from duebell.base.errors import Conflict, DuebellError, Invalid, NotFound, Unava
 from duebell.cli.connect import DryRun, Yes, confirm, connect
 from duebell.cli.jobs.filters import with_filters
 from duebell.cli.jobs.options import given
-from duebell.cli.output.text import (
-    FAILED,
-    AsJson,
-    argument,
-    counted,
-    remark,
-    say,
-    show_error,
-    show_json,
-)
+from duebell.cli.output.text import FAILED, AsJson, counted, remark, say, show_error, show_json
 from duebell.model.job import FINISHED, State
 
 if TYPE_CHECKING:
@@ -31,7 +22,7 @@ _IDS_SHOWN = 20
 def change(
     where: dict[str, Any],
     ctx: typer.Context,
-    ids: Annotated[list[str] | None, argument("ID")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", hidden=True)] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every job, with no filter.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,

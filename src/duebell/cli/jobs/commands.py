@@ -12,13 +12,13 @@ from duebell.cli.jobs.display import COLUMNS, show_job
 from duebell.cli.jobs.filters import with_filters
 from duebell.cli.jobs.options import given, read_body, read_json, with_attempts
 from duebell.cli.output.tables import DEFAULT_LIMIT, Limit, show_list, show_table
-from duebell.cli.output.text import AsJson, argument, remark, report, show_json
+from duebell.cli.output.text import AsJson, remark, report, show_json
 from duebell.cli.output.times import Timezone, read_time, relative, when
 from duebell.sdk.client.options import JobState
 
 cli = typer.Typer(help="Find, create, cancel and replay jobs.", no_args_is_help=True)
 
-Id = Annotated[str, argument("ID")]
+Id = Annotated[str, typer.Argument(metavar="ID", hidden=True)]
 At = Annotated[
     str | None,
     typer.Option("--at", "--run-at", metavar="TIME", help="When it is due, in ISO 8601."),
@@ -53,7 +53,7 @@ def show(id: Id, as_json: AsJson = False) -> None:
 
 @cli.command()
 def create(
-    task: Annotated[str | None, argument("TASK")] = None,
+    task: Annotated[str | None, typer.Argument(metavar="TASK", hidden=True)] = None,
     payload: options.Payload = None,
     at: At = None,
     delay: Delay = None,

@@ -13,6 +13,7 @@ from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.text import printable, quoted
 from duebell.base.time import Instant
+from duebell.cli.files import read_text
 from duebell.schemas.job_options import JobBody
 from duebell.schemas.jobs import JobRequest
 
@@ -39,7 +40,7 @@ def read_jobs(path: Path, id_prefix: str) -> list[JobLine]:
     lines, problems = [], []
     copies: Counter[str] = Counter()
     first_use: dict[str, int] = {}
-    for number, text in enumerate(_read(path).split("\n"), 1):
+    for number, text in enumerate(read_text(path).split("\n"), 1):
         # Files that were joined keep the BOM of each.
         if not (text := text.removeprefix("\ufeff").strip()):
             continue
@@ -89,16 +90,6 @@ def locate(path: Path, problems: Sequence[tuple[int, str]]) -> str:
 
 def file_error(path: Path, problems: Sequence[tuple[int, str]]) -> Invalid:
     return Invalid(f"{locate(path, problems)}\n{path}: nothing was imported")
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Invalid(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Invalid(f"{path}:{line}: is not UTF-8; save the file as UTF-8") from None
 
 
 def _parse(text: str) -> dict[str, Any]:

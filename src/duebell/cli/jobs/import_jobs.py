@@ -13,7 +13,7 @@ from duebell.base.text import quoted
 from duebell.base.time import format_time, to_instant
 from duebell.cli.connect import connect
 from duebell.cli.output.progress import progress
-from duebell.cli.output.text import FAILED, AsJson, argument, counted, remark, report, show_error
+from duebell.cli.output.text import FAILED, AsJson, counted, remark, report, show_error
 
 if TYPE_CHECKING:
     from duebell.cli.jobs.import_file import JobLine
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def import_jobs(
-    file: Annotated[Path, argument("FILE.jsonl")],
+    file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", hidden=True)],
     allow_past: Annotated[
         bool, typer.Option("--allow-past", help="Take jobs whose time has passed; they run now.")
     ] = False,

@@ -72,8 +72,3 @@ def show_error(detail: str) -> None:
 def log_to_terminal(quiet: bool) -> None:
     logging.basicConfig(format="%(asctime)s.%(msecs)03d %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-
-
-def argument(name: str) -> object:
-    """Shown in the usage line alone, as Typer's list of arguments would add its Python type."""
-    return typer.Argument(metavar=name, hidden=True)

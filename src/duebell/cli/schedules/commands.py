@@ -8,14 +8,14 @@ from duebell.cli.connect import DryRun, Note, connect
 from duebell.cli.jobs import options
 from duebell.cli.jobs.options import given, read_json
 from duebell.cli.output.tables import DEFAULT_LIMIT, Limit, show_list, show_table
-from duebell.cli.output.text import AsJson, argument, counted, report, say, show_json
+from duebell.cli.output.text import AsJson, counted, report, say, show_json
 from duebell.cli.output.times import Timezone, read_time, when
 from duebell.cli.schedules import create_edit
 from duebell.cli.schedules.display import COLUMNS, headline, show_schedule
 
 cli = typer.Typer(help="Define and operate recurring schedules.", no_args_is_help=True)
 
-Id = Annotated[str, argument("ID")]
+Id = Annotated[str, typer.Argument(metavar="ID", hidden=True)]
 
 
 @cli.command("list")

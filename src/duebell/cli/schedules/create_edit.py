@@ -9,7 +9,7 @@ from duebell.base.errors import Conflict, Invalid, NotFound
 from duebell.cli.connect import connect
 from duebell.cli.jobs import options
 from duebell.cli.jobs.options import given, read_body, read_json, with_attempts
-from duebell.cli.output.text import AsJson, argument, remark, report
+from duebell.cli.output.text import AsJson, remark, report
 from duebell.cli.output.times import read_time
 from duebell.cli.schedules.display import headline
 from duebell.model.recurrence import Dialect
@@ -25,7 +25,7 @@ def _text(metavar: str, help: str) -> object:
 
 def define(
     ctx: typer.Context,
-    id: Annotated[str, argument("ID")],
+    id: Annotated[str, typer.Argument(metavar="ID", hidden=True)],
     cron: Annotated[str | None, _text("EXPR", 'In quotes: "0 9 * * MON-FRI".')] = None,
     every: Annotated[str | None, _text("SPAN", 'In place of --cron: "15m".')] = None,
     timezone: Annotated[str | None, _text("ZONE", "An IANA name; UTC at first.")] = None,

@@ -15,6 +15,7 @@ from msgspec import Raw
 
 from duebell.base import bounds
 from duebell.base.text import printable, quoted
+from duebell.cli.files import read_text
 
 FieldPath: TypeAlias = tuple[str | int, ...]
 
@@ -59,7 +60,7 @@ class Document:
         self.problems: list[FileProblem] = []
         self._lines: dict[FieldPath, int] = {}
         self._values = 0
-        text = _read(path)
+        text = read_text(path)
         try:
             if path.suffix.lower() == ".json" and text.strip():
                 self.value = _parse_json(text)
@@ -143,16 +144,6 @@ def spell(place: FieldPath) -> str:
 
 def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Malformed(None, error.strerror or str(error)) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Malformed(line, "is not UTF-8; save the file as UTF-8") from None
 
 
 class _Loader(yaml.BaseLoader):

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from duebell.base.errors import Contended, NewerFormat, Unreadable
 from duebell.base.log import log
-from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.attempts.finish import finish
-from duebell.engine.attempts.start import Skip, start
+from duebell.engine.attempts.start import ConsumerConfig, Skip, start
 from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_cancelled
 from duebell.engine.transactions.commit import Change, commit, snapshot_of

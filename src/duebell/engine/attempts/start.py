@@ -1,10 +1,12 @@
 """Take a lease on a job whose message is due."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 
-from duebell.base.time import SECOND, format_duration
+from msgspec import Struct
+
+from duebell.base.time import SECOND, Duration, Instant, format_duration
 from duebell.engine import payloads
-from duebell.engine.attempts.consumer import ConsumerConfig
 from duebell.engine.chains.create import results_for
 from duebell.engine.chains.propagate import review
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
@@ -15,10 +17,22 @@ from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.attempts.work import Work
 from duebell.model.job import Hold, Job, Lease, Reason, State
+from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.record import Message
 
 # Time to record an outcome, and for two machines' clocks to disagree.
 LEASE_MARGIN = 15 * SECOND
+
+
+class ConsumerConfig(Struct, frozen=True):
+    defaults: Callable[[JobSpec], TaskTerms | None]
+    """A job's default retry policy and timeout, or None if this consumer cannot run it."""
+    default_timeout: Duration
+    max_timeout: Duration
+    renewable_lease: Duration | None = None
+    """A lease this short, which the consumer renews, in place of one as long as the timeout."""
+    stops_at: Instant | None = None
+    """No attempt may last past this, as Lambda would end it."""
 
 
 class Skip(Enum):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,19 +16,14 @@ from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job, State
+from duebell.schemas.jobs import GroupCancellation
 
 _MARKED_AT_ONCE = 2000
 # A second pass finds the jobs that the index did not show yet.
 _SECOND_PASS_AFTER = 10 * SECOND
 
 
-class Cancellation(NamedTuple):
-    cancelled: int
-    running: int
-    complete: bool
-
-
-def cancel_group(ctx: Context, name: str) -> Cancellation:
+def cancel_group(ctx: Context, name: str) -> GroupCancellation:
     def raise_epoch(tx: Tx) -> Group:
         epoch = group_epoch(tx, name) + 1
         return tx.save(Group(id=name, epoch=epoch, wake_at=tx.now + _SECOND_PASS_AFTER))
@@ -38,13 +32,10 @@ def cancel_group(ctx: Context, name: str) -> Cancellation:
     try:
         return _mark(ctx, group)[0]
     except Unavailable:
-        return Cancellation(0, 0, complete=False)
+        return GroupCancellation(group=name, cancelled=0, running=0, complete=False)
 
 
-def wake_group(name: str, tx: Tx) -> Group | None:
-    group = tx.get(Group, name)
-    if group is None or group.wake_at is None or group.wake_at > tx.now:
-        return None
+def wake_group(group: Group, tx: Tx) -> Group:
     return tx.save(replace(group, wake_at=tx.now + _SECOND_PASS_AFTER))
 
 
@@ -60,7 +51,7 @@ def continue_marking(ctx: Context, group: Group) -> None:
     apply_one(ctx, note_progress)
 
 
-def _mark(ctx: Context, group: Group) -> tuple[Cancellation, str | None]:
+def _mark(ctx: Context, group: Group) -> tuple[GroupCancellation, str | None]:
     after = read_cursor(group.cursor)
     entries = ctx.store.page(Index.GROUP, [Range(group.id)], limit=_MARKED_AT_ONCE, after=after)
     results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
@@ -69,9 +60,9 @@ def _mark(ctx: Context, group: Group) -> tuple[Cancellation, str | None]:
     failed = any(map(is_transient, results))
     more = len(entries) == _MARKED_AT_ONCE
     cursor = group.cursor if failed else write_cursor(entries[-1]) if more else None
-    return Cancellation(
-        states[State.CANCELLED], states[State.RUNNING], not (more or failed)
-    ), cursor
+    cancelled, running, done = states[State.CANCELLED], states[State.RUNNING], not (more or failed)
+    result = GroupCancellation(group=group.id, cancelled=cancelled, running=running, complete=done)
+    return result, cursor
 
 
 def _mark_job(id: str, tx: Tx) -> State | None:

@@ -19,8 +19,6 @@ def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "
         return _build(ctx, body, writer, path)
     field = path + next(link for link, jobs in body.links().items() if jobs)
     chain = list(_walk(body, depth=1))
-    if len(chain) > bounds.CHAIN_JOBS:
-        raise Invalid(f"{field}: the chain has {len(chain)} jobs; {bounds.CHAIN_JOBS} is the most")
     if max(depth for _, depth in chain) > bounds.CHAIN_DEPTH:
         raise Invalid(f"{field}: the chain is more than {bounds.CHAIN_DEPTH} jobs deep")
     if sum(len(job.payload) for job, _ in chain) > bounds.CHAIN_PAYLOAD_BYTES:

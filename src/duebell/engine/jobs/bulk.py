@@ -1,7 +1,6 @@
 """Replay or cancel the jobs that match a filter, a bounded part at a time."""
 
 from functools import partial
-from typing import NamedTuple
 
 from duebell.base import bounds
 from duebell.base.errors import DuebellError
@@ -13,44 +12,44 @@ from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import FINISHED, Job, State
-from duebell.schemas.base import PageQuery
-from duebell.schemas.bulk import BulkRequest
+from duebell.schemas.base import PageQuery, problem_of
+from duebell.schemas.bulk import BulkFailure, BulkRequest, BulkResult
 
 
-class Bulk(NamedTuple):
-    ids: list[str]
-    changed: int
-    failures: dict[str, DuebellError]
-    cursor: str | None
-
-
-def replay_matching(ctx: Context, request: BulkRequest) -> Bulk:
+def replay_matching(ctx: Context, request: BulkRequest) -> BulkResult:
     # Newest first: a job that dies again lands behind the cursor, and is not replayed twice.
     return _change_matching(ctx, request, {State.DEAD}, descending=True)
 
 
-def cancel_matching(ctx: Context, request: BulkRequest) -> Bulk:
+def cancel_matching(ctx: Context, request: BulkRequest) -> BulkResult:
     # Oldest first: a job that moves on lands ahead of the cursor, and is not missed.
     return _change_matching(ctx, request, set(State) - FINISHED, descending=False)
 
 
 def _change_matching(
     ctx: Context, request: BulkRequest, states: set[State], descending: bool
-) -> Bulk:
+) -> BulkResult:
     part = PageQuery(limit=bounds.BATCH_SIZE, cursor=request.cursor)
     page = find_jobs(ctx, request, states, part, descending=descending)
     ids = [job.id for job in page.items]
-    if request.dry_run:
-        return Bulk(ids, 0, {}, page.cursor)
-    run_after_commit(ctx, page.items)
-    results = apply(ctx, [partial(_change, id, states) for id in ids])
-    failures = {}
-    for id, result in zip(ids, results, strict=True):
+    results: list[bool | Exception] = []
+    if not request.dry_run:
+        run_after_commit(ctx, page.items)
+        results = apply(ctx, [partial(_change, id, states) for id in ids])
+    failures = []
+    for id, result in zip(ids, results, strict=False):
         if isinstance(result, DuebellError):
-            failures[id] = result
+            failures.append(BulkFailure(id=id, error=problem_of(result)))
         elif isinstance(result, Exception):
             raise result
-    return Bulk(ids, results.count(True), failures, page.cursor)
+    return BulkResult(
+        dry_run=request.dry_run,
+        matched=len(ids),
+        changed=results.count(True),
+        ids=ids,
+        failures=failures,
+        cursor=page.cursor,
+    )
 
 
 def _change(id: str, states: set[State], tx: Tx) -> bool:

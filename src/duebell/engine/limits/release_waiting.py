@@ -40,10 +40,7 @@ def release_waiting(ctx: Context, message: Message) -> None:
     )
 
 
-def wake_limit(key: str, tx: Tx) -> LimitState | None:
-    limit = tx.get(LimitState, key)
-    if limit is None or limit.wake_at is None or limit.wake_at > tx.now:
-        return None
+def wake_limit(limit: LimitState, tx: Tx) -> LimitState:
     wake_at = max(limit.due or 0, tx.now) + RESCUE_AFTER
     return save_limit(tx, replace(limit, dispatches=limit.dispatches + 1, wake_at=wake_at))
 

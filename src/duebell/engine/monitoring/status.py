@@ -116,6 +116,11 @@ def oldest_unstarted(ctx: Context) -> dict[str, Instant]:
     return oldest
 
 
+def unhealthy_schedules(ctx: Context, limit: int) -> list[Schedule]:
+    ranges = [Range(UNHEALTHY_SCHEDULES)]
+    return list_records(ctx, Schedule, Index.GROUP, ranges, PageQuery(limit=limit)).items
+
+
 def _check_sweeper(
     heartbeat: SweepHeartbeat | None, overdue: Duration, now: Instant
 ) -> Iterator[Finding]:
@@ -163,9 +168,7 @@ def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
                 f"Schedule {schedule.id} is overdue by {_about(now - (schedule.cursor or 0))}."
             )
             yield _finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
-    for schedule in list_records(
-        ctx, Schedule, Index.GROUP, [Range(UNHEALTHY_SCHEDULES)], _SAMPLE
-    ).items:
+    for schedule in unhealthy_schedules(ctx, _SAMPLE.limit):
         for code, failure_text in _schedule_problems(schedule):
             yield _finding(code, schedule.id, f"Schedule {schedule.id} {failure_text}")
 

@@ -70,10 +70,7 @@ def release_paused_jobs(ctx: Context, message: Message) -> None:
     apply_one(ctx, note_progress)
 
 
-def wake_pause(queue: str, tx: Tx) -> QueuePause | None:
-    pause = tx.get(QueuePause, queue)
-    if pause is None or pause.wake_at is None or pause.wake_at > tx.now:
-        return None
+def wake_pause(pause: QueuePause, tx: Tx) -> QueuePause:
     return _look_again(tx, pause, tx.now)
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from duebell.base import bounds
 from duebell.base.errors import Conflict, Invalid
-from duebell.base.time import Instant, format_time
+from duebell.base.time import Instant, format_time, to_datetime
 from duebell.engine.context import Context
 from duebell.engine.schedules import overlap
 from duebell.engine.schedules.save import load_timetable, save_schedule
@@ -18,16 +17,10 @@ from duebell.engine.transactions.transaction import Tx
 from duebell.model.job import Job, Origin
 from duebell.model.schedule import Schedule
 from duebell.schemas.fields import require_zone
-from duebell.schemas.schedule_actions import BackfillRequest
+from duebell.schemas.schedule_actions import BackfillItem, BackfillRequest, BackfillResult
 
 
-class Backfilled(NamedTuple):
-    id: str
-    time: Instant
-    existed: bool
-
-
-def backfill(ctx: Context, id: str, request: BackfillRequest) -> list[Backfilled]:
+def backfill(ctx: Context, id: str, request: BackfillRequest) -> BackfillResult:
     schedule = read(ctx, lambda tx: tx.require(Schedule, id))
     times = _past_times(ctx, schedule, request)
     found = read(ctx, lambda tx: tx.get_all(Job, map(schedule.run_id, times)))
@@ -37,7 +30,12 @@ def backfill(ctx: Context, id: str, request: BackfillRequest) -> list[Backfilled
         step = overlap.runs_per_write(schedule)
         for start in range(0, len(wanted), step):
             apply_one(ctx, partial(_create, id, wanted[start : start + step]))
-    return [Backfilled(schedule.run_id(time), time, time not in wanted) for time in times]
+    items = [
+        BackfillItem(id=schedule.run_id(time), scheduled_for=to_datetime(time), exists=bool(run))
+        for time, run in zip(times, found, strict=True)
+    ]
+    created = 0 if request.dry_run else len(wanted)
+    return BackfillResult(dry_run=request.dry_run, created=created, items=items)
 
 
 def _past_times(ctx: Context, schedule: Schedule, request: BackfillRequest) -> list[Instant]:

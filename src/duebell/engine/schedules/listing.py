@@ -1,7 +1,7 @@
 """Read schedules, and preview their times."""
 
 from duebell.backends.store import Entry, Index, Range
-from duebell.base.time import Instant
+from duebell.base.time import Instant, to_datetime
 from duebell.engine.context import Context
 from duebell.engine.pagination import Page, list_records
 from duebell.engine.schedules.save import load_timetable
@@ -9,7 +9,7 @@ from duebell.model.recurrence import Timing
 from duebell.model.schedule import ALL_SCHEDULES, Schedule
 from duebell.schemas.fields import require_zone
 from duebell.schemas.schedules import ScheduleQuery
-from duebell.schemas.timing import PreviewRequest
+from duebell.schemas.timing import Preview, PreviewRequest
 
 
 def list_schedules(ctx: Context, query: ScheduleQuery) -> Page[Schedule]:
@@ -32,11 +32,9 @@ def list_schedules(ctx: Context, query: ScheduleQuery) -> Page[Schedule]:
     )
 
 
-def preview(now: Instant, request: PreviewRequest) -> tuple[list[Instant], str]:
+def preview(now: Instant, request: PreviewRequest) -> Preview:
     timing = request.timing(Timing())
     after = require_zone("after", request.after, request.timezone) if request.after else now
     times = load_timetable(timing, after if timing.start_at is None else timing.start_at)
-    upcoming: list[Instant] = []
-    while len(upcoming) < request.count and (time := times.next_after(after)) is not None:
-        upcoming.append(after := time)
-    return upcoming, times.description
+    upcoming = list(map(to_datetime, times.upcoming(after, request.count)))
+    return Preview(next=upcoming, description=times.description)

@@ -53,10 +53,7 @@ def save_schedule(tx: Tx, schedule: Schedule) -> Schedule:
     return tx.save(schedule)
 
 
-def wake_schedule(id: str, tx: Tx) -> Schedule | None:
-    schedule = tx.get(Schedule, id)
-    if schedule is None or schedule.wake_at is None or schedule.wake_at > tx.now:
-        return None
+def wake_schedule(schedule: Schedule, tx: Tx) -> Schedule:
     if schedule.state is ScheduleState.BROKEN and _is_fixed(schedule):
         schedule = schedule_transitions.move_cursor(schedule, schedule.cursor)
     elif schedule.dispatches:

@@ -1,13 +1,14 @@
 """What a job needs when its wake time has come."""
 
 from functools import partial
+from typing import get_args
 
 from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Range
+from duebell.base.errors import NewerFormat
 from duebell.engine.chains.propagate import review
 from duebell.engine.context import Context
-from duebell.engine.cursors import id_of
 from duebell.engine.jobs.save import save_job
 from duebell.engine.limits.slots import join_wait_list
 from duebell.engine.queues.pause import is_paused
@@ -20,24 +21,23 @@ from duebell.model.group import Group
 from duebell.model.job import Hold, Job, State
 from duebell.model.limit import LimitState
 from duebell.model.queue import QueuePause
-from duebell.model.record import Lane, Message, Record
+from duebell.model.record import Lane, Message
 from duebell.model.schedule import Schedule
 
 _PAGE = 1000
-_PUBLISHED: dict[str, type[Record]] = {
-    kind.kind: kind for kind in (Job, Schedule, LimitState, Group, QueuePause)
-}
+Swept = Job | Schedule | LimitState | Group | QueuePause
+_KINDS = {kind.kind: kind for kind in get_args(Swept)}
 
 
-def wake_job(id: str, tx: Tx) -> Job | None:
-    """None if the job needs nothing, as the index that named it lags or another sweep was first."""
-    job = tx.get(Job, id)
-    if job is None:
-        return None
-    if job.state is State.SCHEDULED:
-        return save_job(tx, job) if job.run_at <= tx.now + tx.ctx.lookahead else None
-    if job.wake_at is None or job.wake_at > tx.now:
-        return None
+def get_swept(tx: Tx, key: str) -> Swept | None:
+    """The record behind an entry of a lane that sweeps read."""
+    kind, _, id = key.partition("#")
+    if kind not in _KINDS:
+        raise NewerFormat(f"{key} is a kind of row that this release does not know")
+    return tx.get(_KINDS[kind], id)
+
+
+def wake_job(job: Job, tx: Tx) -> Job:
     return save_job(tx, _rescue(job, tx))
 
 
@@ -81,7 +81,7 @@ def recover(ctx: Context) -> None:
 
 
 def _recover_row(entry: Entry, tx: Tx) -> Message | None:
-    record = tx.get(_PUBLISHED[entry.key.partition("#")[0]], id_of(entry))
+    record = get_swept(tx, entry.key)
     if isinstance(record, Job) and record.lease is not None:
         save_job(tx, job_transitions.lose_lease(record, record.lease, tx.now))
         return None

@@ -3,24 +3,26 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Put, Range
-from duebell.base.errors import NewerFormat, Unavailable, Unreadable
+from duebell.base.errors import Unavailable, Unreadable
 from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
 from duebell.engine.groups import cancel
+from duebell.engine.jobs.save import save_job
 from duebell.engine.limits.release_waiting import wake_limit
 from duebell.engine.monitoring.stats import roll_up
 from duebell.engine.queues.pause import wake_pause
 from duebell.engine.schedules.save import wake_schedule
-from duebell.engine.sweeper.rescue import wake_job
+from duebell.engine.sweeper.rescue import get_swept, wake_job
 from duebell.engine.transactions.apply import apply
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
-from duebell.model.job import Job
+from duebell.model.job import Job, State
 from duebell.model.limit import LimitState
 from duebell.model.queue import QueuePause
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Record
@@ -39,7 +41,7 @@ _PARTS: dict[str, list[Lane]] = {
     "schedules": [Lane.SCHEDULES],
     "jobs": [Lane.SCHEDULED, *(lane for lane in WAKE_LANES if lane is not Lane.SCHEDULES)],
 }
-_WAKERS: dict[str, Callable[[str, Tx], Record | None]] = {
+_WAKERS: dict[str, Callable[[Any, Tx], Record]] = {
     Job.kind: wake_job,
     QueuePause.kind: wake_pause,
     LimitState.kind: wake_limit,
@@ -106,10 +108,13 @@ def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
 
 
 def _wake_row(key: str, tx: Tx) -> Record | None:
-    kind, _, id = key.partition("#")
-    if kind not in _WAKERS:
-        raise NewerFormat(f"{key} is a kind of row that this release does not know")
-    return _WAKERS[kind](id, tx)
+    """None if the row is not due: the index that named it lags, or another sweep came first."""
+    record = get_swept(tx, key)
+    if isinstance(record, Job) and record.state is State.SCHEDULED:
+        return save_job(tx, record) if record.run_at <= tx.now + tx.ctx.lookahead else None
+    if record is None or record.wake_at is None or record.wake_at > tx.now:
+        return None
+    return _WAKERS[record.kind](record, tx)
 
 
 def _set_aside(ctx: Context, entry: Entry) -> None:

@@ -14,7 +14,6 @@ from duebell.base.clock import SystemClock
 from duebell.base.log import log
 from duebell.base.time import SECOND
 from duebell.engine.context import Context
-from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE, DEAD_LETTER_QUEUE, RELAY_QUEUE, Record
 from duebell.runtime.aws.settings import Settings
 from duebell.runtime.telemetry.change_metrics import measure_change
@@ -44,12 +43,7 @@ def connect(settings: Settings, metrics: Metrics | None = None) -> Context:
         clock=SystemClock(),
         # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
         random=SystemRandom(),
-        queues={
-            name: QueueInfo(
-                queue.plain, queue.max_timeout and queue.max_timeout * SECOND, queue.worker
-            )
-            for name, queue in settings.queues.items()
-        },
+        queues={name: queue.info() for name, queue in settings.queues.items()},
         lookahead=settings.lookahead * SECOND,
         retention=settings.retention * SECOND,
         observe=observe,

@@ -6,7 +6,7 @@ from typing import Any
 from duebell.base.errors import Unavailable
 from duebell.base.log import log
 from duebell.engine.context import Context
-from duebell.engine.monitoring import gauges
+from duebell.engine.monitoring import status
 from duebell.engine.sweeper import sweep, timer_messages
 from duebell.model.record import CONTROL_QUEUE
 from duebell.runtime.aws.lambda_receiver import LambdaReceiver
@@ -30,17 +30,24 @@ def handle_sweeper_event(
 
 
 def _report_gauges(ctx: Context, metrics: Metrics) -> None:
+    """These are read from the store, so they cover what workers did too."""
     try:
-        found = gauges.measure(ctx)
+        overdue, unstarted = status.oldest_overdue(ctx), status.oldest_unstarted(ctx)
+        unhealthy = status.unhealthy_schedules(ctx, status.COUNTED_UP_TO)
+        needs_workers = any(queue.worker for queue in ctx.queues.values())
+        unread = status.queues_without_worker(
+            ctx, status.live_workers(ctx) if needs_workers else []
+        )
     except Unavailable as error:
         log.warning("The sweep is done, but health could not be measured: %s", error)
         return
-    # Counted only here, so that alarms which have gone blind show as a silent sweeper.
+    now = ctx.clock.now()
+    # Counted only here, so that if the gauges stop, the alarm for a silent sweeper goes off.
     metrics.count("Sweeps")
-    metrics.time("OldestOverdue", found.oldest_overdue)
-    metrics.time("OldestUnstarted", found.oldest_unstarted)
-    metrics.gauge("LateSchedules", found.late_schedules)
-    metrics.gauge("FailuresInARow", found.failures_in_a_row)
-    metrics.gauge("QueuesWithoutWorker", len(found.queues_without_worker))
-    for queue in found.queues_without_worker:
+    metrics.time("OldestOverdue", overdue)
+    metrics.time("OldestUnstarted", now - min([now, *unstarted.values()]))
+    metrics.gauge("LateSchedules", sum(schedule.late_for is not None for schedule in unhealthy))
+    metrics.gauge("FailuresInARow", max((s.consecutive_failures for s in unhealthy), default=0))
+    metrics.gauge("QueuesWithoutWorker", len(unread))
+    for queue in unread:
         log.warning("Queue %s has no live worker", queue, extra={"queue": queue})

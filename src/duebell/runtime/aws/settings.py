@@ -7,6 +7,8 @@ from typing import Annotated, Self
 import msgspec
 
 from duebell.base.errors import Invalid
+from duebell.base.time import SECOND
+from duebell.model.queue import QueueInfo
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
@@ -19,6 +21,9 @@ class QueueSettings(msgspec.Struct, frozen=True):
     """The most seconds that the queue's consumer can give one attempt."""
     worker: bool = False
     """Read by `duebell worker`, so its jobs wait when none is running."""
+
+    def info(self) -> QueueInfo:
+        return QueueInfo(self.plain, self.max_timeout and self.max_timeout * SECOND, self.worker)
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

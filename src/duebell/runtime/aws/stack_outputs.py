@@ -2,7 +2,6 @@
 
 import json
 from random import SystemRandom
-from typing import NamedTuple
 
 import boto3
 
@@ -15,13 +14,8 @@ from duebell.engine.context import Context
 from duebell.runtime.aws.settings import Settings
 
 
-class Deployment(NamedTuple):
-    url: str
-    ctx: Context
-    """Reaches the table alone, which is enough for keys."""
-
-
-def find_deployment(stack: str, scheduler: str | None) -> Deployment:
+def find_deployment(stack: str, scheduler: str | None) -> tuple[str, Context]:
+    """The API's URL, and a context that reaches the table alone, which is enough for keys."""
     outputs = _read_outputs(stack, scheduler)
     dynamodb = boto3.Session().client("dynamodb", config=CLIENT_CONFIG)
     # Readers cover every shard that a writer has used, and all use the first.
@@ -29,7 +23,7 @@ def find_deployment(stack: str, scheduler: str | None) -> Deployment:
     ctx = Context(
         store=store, queue=MemoryQueue(), clock=SystemClock(), random=SystemRandom(), queues={}
     )
-    return Deployment(outputs["ApiUrl"].rstrip("/"), ctx)
+    return outputs["ApiUrl"].rstrip("/"), ctx
 
 
 def find_worker_settings(stack: str, scheduler: str | None) -> Settings:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.batch import AttemptBatch, Ended, commit_batch
-from duebell.engine.attempts.consumer import ConsumerConfig
+from duebell.engine.attempts.start import ConsumerConfig
 from duebell.engine.context import Context
 from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.record import Message

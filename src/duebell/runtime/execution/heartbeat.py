@@ -38,15 +38,9 @@ def reporting(
     stopping = Event()
 
     def report(stopped: bool) -> None:
-        now = ctx.clock.now()
-        latest = replace(
-            worker,
-            running=len(dispatcher.attempts.running),
-            stopped=stopped,
-            clock_offset=receiver.clock_offset,
-            last_seen=now,
-            kept_until=now + _LISTED_FOR,
-        )
+        now, running = ctx.clock.now(), len(dispatcher.attempts.running)
+        seen = replace(worker, last_seen=now, kept_until=now + _LISTED_FOR)
+        latest = replace(seen, running=running, stopped=stopped, clock_offset=receiver.clock_offset)
         try:
             apply_one(ctx, lambda tx: tx.save(latest))
         except Unavailable as error:

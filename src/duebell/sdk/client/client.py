@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, Self
 
@@ -10,16 +9,13 @@ from duebell.base.errors import Invalid
 from duebell.schemas.bulk import DeadLetters
 from duebell.schemas.status import Health, Stats, Status, Upcoming
 from duebell.sdk.client.jobs import Groups, Jobs
-from duebell.sdk.client.operations import Audit, Keys, Queues, Workers
+from duebell.sdk.client.operations import Audit, Keys, Queues, Webhooks, Workers
 from duebell.sdk.client.schedules import Schedules
 from duebell.sdk.client.transport import Transport
-from duebell.sdk.client.webhooks import Webhooks
 
 
 class Client:
     """`url` and `key` default to DUEBELL_URL and DUEBELL_API_KEY. Safe to share among threads."""
-
-    _transport_type: Callable[[str, str | None, float, int], Transport] = Transport
 
     def __init__(
         self,
@@ -35,7 +31,7 @@ class Client:
                 "DUEBELL_URL: set it to the scheduler's address, such as http://127.0.0.1:8080"
             )
         key = key or os.environ.get("DUEBELL_API_KEY")
-        self._transport = self._transport_type(url, key, timeout, retries)
+        self._transport = Transport(url, key, timeout, retries)
         self.url = self._transport.url
         self.jobs = Jobs(self._transport)
         self.schedules = Schedules(self._transport)

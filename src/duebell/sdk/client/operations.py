@@ -1,4 +1,4 @@
-"""The client's calls about the scheduler itself."""
+"""The client's calls about workers, queues, keys, the audit record and signing secrets."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 from duebell.base.time import DurationLike
 from duebell.schemas.keys import AuditInfo, KeyInfo, NewKey
 from duebell.schemas.queues import QueuePage, QueueStatus
+from duebell.schemas.webhooks import SecretInfo, SecretList
 from duebell.schemas.workers import WorkerInfo
 from duebell.sdk.client.transport import Section
 
@@ -52,3 +53,22 @@ class Audit(Section):
     ) -> Iterator[AuditInfo]:
         """Who changed what, newest first. `action` matches a prefix."""
         return self._http.pages(AuditInfo, "audit", action=action, target=target, limit=page_size)
+
+
+class Webhooks(Section):
+    def secrets(self) -> list[SecretInfo]:
+        """Those that sign now, newest first."""
+        return self._http.call(SecretList, "GET", "webhooks", "secrets").items
+
+    def rotate(self, *, overlap: DurationLike | None = None) -> list[SecretInfo]:
+        """Make a new secret. Earlier ones sign beside it for `overlap`."""
+        # Each repeat would make another secret, and could push out the one that receivers hold.
+        return self._http.call(
+            SecretList,
+            "POST",
+            "webhooks",
+            "secrets",
+            "rotate",
+            body={"overlap": overlap},
+            once=True,
+        ).items

@@ -28,9 +28,8 @@ _RANGES = {"DelaySeconds": (0, 900), "MaxNumberOfMessages": (1, 10), "WaitTimeSe
 def read_call(request: Any) -> tuple[str, str, Any]:
     """The service, the operation and its arguments. Only DynamoDB's and SQS's are read."""
     target = request.headers.get("X-Amz-Target", "")
-    service, _, operation = (target.decode() if isinstance(target, bytes) else target).partition(
-        "."
-    )
+    text = target.decode() if isinstance(target, bytes) else target
+    service, _, operation = text.partition(".")
     known = service in ("DynamoDB_20120810", "AmazonSQS")
     return service, operation, json.loads(request.body) if known else None
 

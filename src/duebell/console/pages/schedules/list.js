@@ -6,13 +6,7 @@ import { getPage } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { capital, relative } from "../../lib/format.js";
 import { go, scheduleLink } from "../../lib/links.js";
-import {
-  healthBadges,
-  outcomeStrip,
-  pauseButton,
-  runButton,
-  successRate,
-} from "./health.js";
+import { healthBadges, outcomeStrip, pauseButton, runButton, successRate } from "./health.js";
 
 const STATES = [
   [null, "All"],
