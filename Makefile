@@ -4,8 +4,9 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 CDK_READY := node_modules/.package-lock.json
+NOT_QUICK := backends/aws console deploy examples functions infra runtime/server testing
 
-.PHONY: snapshots soak bugs run test lint bench lock cdk deploy
+.PHONY: snapshots soak bugs run test test-quick lint bench lock cdk deploy
 
 run: .venv/.run
 	$(BIN)/duebell serve --app examples.hello.app:app --port $(PORT)
@@ -13,6 +14,10 @@ run: .venv/.run
 # Three processes for two cores, as the one that deploys spends most of its time waiting.
 test: .venv/.dev $(CDK_READY) .tools/ministack/.ready
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+# The tests that start no other program, on SQLite. Leaves out moto, and the few that take long.
+test-quick: .venv/.dev
+	$(BIN)/pytest -n 2 -m "not slow" $(addprefix --ignore=tests/,$(NOT_QUICK)) $(ARGS)
 
 # The simulation at length. `make soak ARGS="--first-seed 5000"` tries other seeds.
 soak: .venv/.dev

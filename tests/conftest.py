@@ -25,6 +25,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is slow if it uses moto, the CDK or a real server, as a fixture or a parameter."""
+    slow = {"cloud", "aws", "dynamodb", "sqs", "server", "deployment"}
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        uses = {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+        if uses & slow or item.get_closest_marker("xdist_group"):
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     # With moto and the CDK loaded, the collector would take a fifth of the run.
     gc.freeze()

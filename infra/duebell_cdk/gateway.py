@@ -36,10 +36,7 @@ def create_gateway(
     )
     # Any other stage name would become a prefix of every path.
     api.add_stage(
-        "Stage",
-        stage_name="$default",
-        auto_deploy=True,
-        access_log_settings=_AccessLog(log_group),
+        "Stage", stage_name="$default", auto_deploy=True, access_log_settings=_AccessLog(log_group)
     )
     return api
 

@@ -77,7 +77,7 @@ def test_every_route_responds_with_exactly_its_declared_model(local):
     assert calls == {}
 
 
-def test_a_error_is_exactly_a_problem_document(local):
+def test_an_error_is_exactly_a_problem_document(local):
     text = local.request("GET", "/v1/jobs/a").text
     assert Problem.model_validate_json(text, strict=True, extra="forbid").title == "Not Found"
 

@@ -20,6 +20,8 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.support import put_schedule, submit
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
 CHECKS = [status_code_conformance, content_type_conformance, response_schema_conformance]
 

@@ -3,12 +3,12 @@
 import base64
 from unittest.mock import patch
 
-from duebell.engine.monitoring import workers
 from duebell.engine.security import api_keys, signing_secrets
 from duebell.engine.transactions import after_commit
 from duebell.model.security.api_key import Role
 from duebell.model.worker import Worker
 from duebell.runtime.aws import deployed_apps
+from duebell.runtime.execution.heartbeat import save_heartbeat
 from tests.support.faults import hanging
 
 KEY = "dbk_sample_not_a_real_key"
@@ -55,7 +55,7 @@ class Scene:
             concurrency=4,
             started_at=ctx.clock.now(),
         )
-        workers.report(ctx, worker)
+        save_heartbeat(ctx, worker)
         deployed_apps.deploy(ctx, "Resource", "app", [{"id": "declared", "every": "7d", "job": OK}])
 
     def _past(self):

@@ -11,7 +11,6 @@ from duebell.backends.codec import encode_message
 from duebell.backends.store import Put, Result, Row
 from duebell.base.errors import NewerFormat
 from duebell.engine.attempts.batch import Ended, commit_batch
-from duebell.engine.monitoring import workers
 from duebell.engine.security import signing_secrets
 from duebell.engine.sweeper import rescue
 from duebell.model.attempts.report import Report
@@ -21,6 +20,7 @@ from duebell.model.worker import Worker
 from duebell.runtime.aws.settings import Settings
 from duebell.runtime.aws.worker import worker_node
 from duebell.runtime.execution.dispatcher import Pool
+from duebell.runtime.execution.heartbeat import save_heartbeat
 from tests.compat.sample import Sample, record_kinds
 from tests.support import submit
 from tests.support.faults import hanging
@@ -131,10 +131,10 @@ def test_an_outcome_is_not_written_over_a_job_that_a_later_release_took(local):
 
 def test_a_heartbeat_is_not_written_over_a_newer_row(local):
     worker = Worker(id="w", name="w", queues=(), tasks=(), concurrency=1, started_at=0)
-    workers.report(local.ctx, worker)
+    save_heartbeat(local.ctx, worker)
     rows = make_newer(local, ["worker#w"])
     with suppress(NewerFormat):
-        workers.report(local.ctx, worker)
+        save_heartbeat(local.ctx, worker)
     assert unchanged(local, rows)
 
 

@@ -4,6 +4,8 @@ import pytest
 from tests.support import START, put_schedule, read, runs_of, submit
 from tests.support.cloud import cloud_scheduler
 
+pytestmark = pytest.mark.slow
+
 
 def redeploy(cloud, shards):
     for function in (cloud.api, *cloud.consumers.values()):

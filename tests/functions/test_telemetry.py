@@ -10,12 +10,12 @@ import pytest
 from duebell.backends.aws.dynamodb import DynamoStore
 from duebell.base.errors import Unavailable
 from duebell.cli.commands.worker import worker as run_command
-from duebell.engine.monitoring import workers
 from duebell.engine.transactions.apply import apply_one
 from duebell.model import job_transitions
 from duebell.model.job import Job
 from duebell.model.worker import Worker
 from duebell.runtime.aws.connect import log_as_json
+from duebell.runtime.execution.heartbeat import save_heartbeat
 from duebell.runtime.telemetry.cloudwatch import Metrics
 from duebell.testing.moto.lambdas import EnvironmentEnded
 from tests.support import START, put_schedule, submit
@@ -112,7 +112,7 @@ def test_a_worker_queue_is_reported_while_it_has_no_live_worker(script, output):
     with cloud_with_worker_queue(script.app) as cloud:
         cloud.tick()
         worker = Worker(id="w", name="w", queues=("video",), tasks=(), concurrency=1, started_at=1)
-        workers.report(cloud.ctx, worker)
+        save_heartbeat(cloud.ctx, worker)
         cloud.tick()
         cloud.skip(minutes=2)
         cloud.tick()

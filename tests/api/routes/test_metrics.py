@@ -4,9 +4,9 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from duebell.engine.monitoring import workers
 from duebell.engine.monitoring.status import Code
 from duebell.model.worker import Worker
+from duebell.runtime.execution.heartbeat import save_heartbeat
 from tests.support import put_schedule, submit
 
 ROOT = Path(__file__).parents[3]
@@ -26,7 +26,7 @@ def scrape(scheduler):
 
 def report_worker(scheduler, id="w", name="box", offset=-2_500_000):
     fields = {"queues": ("default",), "tasks": (), "concurrency": 4, "started_at": 1}
-    workers.report(scheduler.ctx, Worker(id=id, name=name, clock_offset=offset, **fields))
+    save_heartbeat(scheduler.ctx, Worker(id=id, name=name, clock_offset=offset, **fields))
 
 
 def test_a_new_deployment_serves_zeros_and_says_that_it_has_not_swept(local):

@@ -139,10 +139,10 @@ def test_json_may_have_tabs_and_escaped_emoji(read):
         ("s.json", "[\nNaN]", ": is not JSON: NaN"),
         ("s.json", '{"schedules": [],\n"schedules": []}', ": schedules: is given twice"),
         ("s.json", '[{"id": "a", "every": "often", "job": {"task": "t"}}]', ": [0].every: "),
-        ("s.json", '[{"id": "a", "every": 1, "job": {"task": "\\ud800"}}]', ": [0]: "),
+        ("s.json", '[{"id": "a", "every": 1, "job": {"task": "\\ud800"}}]', ": has half of a"),
     ],
 )
-def test_a_error_names_the_place_and_the_cause(rejection, name, content, start):
+def test_an_error_names_the_place_and_the_cause(rejection, name, content, start):
     assert rejection(content, name).startswith(name + start)
 
 
@@ -188,7 +188,7 @@ def test_digits_reach_the_server_and_the_json_output(apply, server):
     assert "0.1234567890123456789012345678901\n" in done.stdout
 
 
-def test_a_error_by_the_server_names_the_line(apply):
+def test_an_error_by_the_server_names_the_line(apply):
     done = apply("q.yaml", f"{ONE}    queue: nowhere")
 
     assert (done.returncode, done.stdout) == (1, "")

@@ -3,8 +3,12 @@ from datetime import datetime, timedelta
 from itertools import cycle
 from random import Random
 
+import pytest
+
 from duebell.model.record import CONTROL_QUEUE
 from tests.support import START, put_schedule
+
+pytestmark = pytest.mark.slow
 
 ZONES = [
     "America/New_York",

@@ -93,6 +93,6 @@ def test_a_list_goes_on_past_empty_pages(local):
         (lambda c: c.schedules.delete("missing"), NotFound),
     ],
 )
-def test_a_error_is_a_typed_error(local, call, error):
+def test_an_error_is_a_typed_error(local, call, error):
     with pytest.raises(error):
         call(local.client)

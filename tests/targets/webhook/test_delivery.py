@@ -49,7 +49,7 @@ def test_passing_failures_are_retried_under_one_id(scheduler, send, receiver):
 
 
 @pytest.mark.parametrize("status", [307, 404])
-def test_a_redirect_or_a_error_is_dead_at_once(send, receiver, status):
+def test_a_redirect_or_an_error_is_dead_at_once(send, receiver, status):
     receiver.responses = [response(status, Location=receiver.url)]
     job = send()
     assert (job.state, job.reason, len(receiver.got)) == ("dead", "rejected", 1)

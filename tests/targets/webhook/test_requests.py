@@ -27,7 +27,7 @@ URL = "https://receiver.test/hook"
         ("then[0].url", {"task": "echo", "then": [{"url": "hush"}]}),
     ],
 )
-def test_a_error_names_the_field_and_quotes_no_secret(local, field, body):
+def test_an_error_names_the_field_and_quotes_no_secret(local, field, body):
     response = local.request("POST", "/v1/jobs", body)
     assert response.status == 422
     assert response.json["detail"].startswith(f"{field}: ")

@@ -1,6 +1,9 @@
+import pytest
 from standardwebhooks import Webhook
 
 from tests.support.server import Server, run_duebell
+
+pytestmark = pytest.mark.slow
 
 
 def test_serve_sends_a_signed_webhook_to_loopback(tmp_path, receiver, network):

@@ -134,6 +134,6 @@ def test_years_of_seconds_are_counted_exactly():
         ({"cron": "at(2027-02-03T00:00:00Z)"}, "no offset"),
     ],
 )
-def test_a_error_names_its_cause(timing, message):
+def test_an_error_names_its_cause(timing, message):
     with pytest.raises(Invalid, match=message):
         table(**timing)

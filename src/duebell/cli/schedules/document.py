@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import yaml
 from msgspec import Raw
 
-from duebell.base import bounds
+from duebell.base import bounds, jsontext
 from duebell.base.text import printable, quoted
 from duebell.cli.files import read_text
 
@@ -36,6 +36,7 @@ _NUMBER_TO_SOME = re.compile(
 _BOOLEAN_TO_SOME = ("yes", "no", "on", "off")
 _UNQUOTED_CRON = re.compile(r"""cron["']?\s*:\s*[*@]""")
 _FALSE_SPACE = re.compile(r"^[ -]*\xa0|^[^#\"']*:\xa0")
+_HALF_SURROGATE = "has half of a surrogate pair; write the character itself"
 _FALSE_SPACE_CAUSE = "has a no-break space where YAML needs a plain one; type it again"
 # Aliases of aliases can make a small file hold billions of values.
 _MOST_VALUES = bounds.BODY_BYTES // 2
@@ -90,7 +91,7 @@ class Document:
             self._lines |= {(*place, name): _line(key) for name, (key, _) in entries.items()}
             return {name: self._convert(v, (*place, name)) for name, (_, v) in entries.items()}
         if re.search("[\ud800-\udfff]", node.value):
-            self._reject(node, place, "has half of a surrogate pair; write the character itself")
+            self._reject(node, place, _HALF_SURROGATE)
         return self._read_plain(node, place) if node.tag == _PLAIN else node.value
 
     def _entries(self, node: yaml.Node, place: FieldPath) -> dict[str, tuple[yaml.Node, yaml.Node]]:
@@ -187,8 +188,12 @@ def _parse_json(text: str) -> Any:
         raise Malformed(None, f"is not JSON: {word} is not a number")
 
     try:
-        return json.loads(
+        value = json.loads(
             text, parse_int=Raw, parse_float=Raw, parse_constant=reject, object_pairs_hook=unique
         )
+        jsontext.dump(value)
+    except UnicodeEncodeError:
+        raise Malformed(None, _HALF_SURROGATE) from None
     except json.JSONDecodeError as error:
         raise Malformed(error.lineno, f"is not JSON: {error.msg} (column {error.colno})") from None
+    return value

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Event
 
@@ -26,7 +26,7 @@ _LISTED_FOR = 6 * HOUR
 def reporting(
     ctx: Context, dispatcher: Dispatcher, receiver: Receiver, tasks: Iterable[str], name: str | None
 ) -> Iterator[None]:
-    queues: Sequence[str] = [queue for pool in dispatcher.pools for queue in pool.queues]
+    queues = [queue for pool in dispatcher.pools for queue in pool.queues]
     worker = Worker(
         id=ctx.nonce(),
         name=name or f"{socket.gethostname()}:{os.getpid()}",
@@ -38,11 +38,9 @@ def reporting(
     stopping = Event()
 
     def report(stopped: bool) -> None:
-        now, running = ctx.clock.now(), len(dispatcher.attempts.running)
-        seen = replace(worker, last_seen=now, kept_until=now + _LISTED_FOR)
-        latest = replace(seen, running=running, stopped=stopped, clock_offset=receiver.clock_offset)
+        busy, offset = len(dispatcher.attempts.running), receiver.clock_offset
         try:
-            apply_one(ctx, lambda tx: tx.save(latest))
+            save_heartbeat(ctx, replace(worker, running=busy, stopped=stopped, clock_offset=offset))
         except Unavailable as error:
             log.warning("This worker could not report itself: %s", error)
 
@@ -56,3 +54,8 @@ def reporting(
             yield
     finally:
         report(stopped=True)
+
+
+def save_heartbeat(ctx: Context, worker: Worker) -> None:
+    now = ctx.clock.now()
+    apply_one(ctx, lambda tx: tx.save(replace(worker, last_seen=now, kept_until=now + _LISTED_FOR)))
