@@ -1,1 +1,1 @@
-"""One file per duty. The engine is given its clock and randomness, and starts no threads."""
+"""The scheduler's logic. It is given its clock and randomness, and starts no threads."""

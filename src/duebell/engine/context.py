@@ -1,4 +1,4 @@
-"""Everything that the engine is given."""
+"""The engine's dependencies and settings, passed to it as one `Context`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ class Context:
     random: Random
     queues: Mapping[str, QueueInfo]
     name: str = "local"
-    """Of the deployment, for people and for metrics."""
+    """The deployment's name, for people and for metrics."""
     external_queues: ExternalQueues | None = None
-    """With none, dead jobs are kept in the store alone."""
+    """If None, dead jobs stay in the store and no dead letter is sent."""
     lookahead: Duration = 5 * MINUTE
     retention: Duration = 30 * DAY
     observe: Callable[[Record | None, Record], None] = lambda before, after: None
-    """Told of each change that has landed, for logs and metrics."""
+    """Called with the old and new record after each committed change, for logs and metrics."""
 
     def token(self) -> int:
         # 53 bits, so that any JSON reader keeps every digit.

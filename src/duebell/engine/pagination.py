@@ -24,7 +24,7 @@ _SMALLEST_READ = 200
 class Page(Generic[R]):
     items: list[R]
     cursor: str | None
-    """A page may be short, or empty, and still have one."""
+    """A page may be short, or empty, and still have a cursor."""
 
 
 def list_records(
@@ -38,12 +38,12 @@ def list_records(
     descending: bool = False,
     window: tuple[Entry | None, Entry | None] = (None, None),
 ) -> Page[R]:
-    """`window` bounds an ascending list more finely than by time."""
+    """Read one page of matching records. `window` bounds an ascending list by exact entries."""
     start, stop = window
     items: dict[str, R] = {}
     position = read_cursor(query.cursor) or start
     size = rows_read = 0
-    # One more than the page holds tells whether another follows.
+    # Reading one more than the page holds shows whether another page follows.
     step = query.limit + 1
     while rows_read < bounds.ROWS_READ_PER_LIST:
         entries = ctx.store.page(index, ranges, limit=step, after=position, descending=descending)
@@ -66,7 +66,7 @@ def list_records(
 
 
 def _is_in(record: Record, index: Index, ranges: Sequence[Range]) -> bool:
-    """A lagging index may still list a row that has left."""
+    """Whether the record is still in one of the partitions, which a lagging index cannot tell."""
     place = getattr(record.places(), index.name.lower())
     return place is not None and any(place[0] == part.partition for part in ranges)
 

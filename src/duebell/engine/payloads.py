@@ -1,4 +1,4 @@
-"""Large payloads: written once, in rows of their own, which must outlast their jobs."""
+"""Large payloads. Each is written once, to a *blob* row that must outlast its job."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -35,7 +35,7 @@ class PayloadWriter:
         self.until = _needed_until(ctx, max(due, ctx.clock.now())) + _SLACK
 
     def place(self, payload: Raw) -> tuple[Raw, str | None]:
-        """The `payload` and `blob` fields of a spec."""
+        """A spec's `payload` and `blob` fields: the payload if it is small, or else a blob's id."""
         if len(payload) <= _INLINE_BYTES:
             return payload, None
         blob = Blob(id=self._ctx.nonce() + self._ctx.nonce(), json=payload, kept_until=self.until)
@@ -43,17 +43,21 @@ class PayloadWriter:
         return NULL, blob.id
 
     def write_for(self, change: Change[object]) -> None:
-        """Raises what the change would, so that a refused request leaves no blob behind."""
+        """Write the blobs that `change` needs, before it is committed.
+
+        A dry run comes first and raises what the change would, so that a rejected request leaves no
+        blob behind.
+        """
         if self._blobs:
             unwrap(try_without_writing(self._ctx, [change])[0])
-            # Outside the change's own write: a transaction would bill each kilobyte twice.
+            # Blobs are written apart from the change, as a transaction bills each kilobyte twice.
             changes = [partial(Tx.create, record=blob) for blob in self._blobs]
             for result in commit(self._ctx, changes).results:
                 unwrap(result)
 
 
 def load(tx: Tx, spec: JobSpec) -> Raw | None:
-    """None if the payload's row is gone."""
+    """The job's payload, or None if its blob is gone."""
     if spec.blob is None:
         return spec.payload
     blob = tx.get(Blob, spec.blob)
@@ -61,7 +65,11 @@ def load(tx: Tx, spec: JobSpec) -> Raw | None:
 
 
 def keep(tx: Tx, ids: Iterable[str], until: Instant, next_look: Instant) -> Instant:
-    """Extend blobs kept `until` then, if they might expire too soon after `next_look`."""
+    """Extend the blobs' expiry if it is too soon after `next_look`, the row's next wake-up.
+
+    `until` is how long they are known to be kept, which usually saves reading them. Returns its new
+    value.
+    """
     needed = _needed_until(tx.ctx, max(next_look, tx.now))
     if until >= needed:
         return until

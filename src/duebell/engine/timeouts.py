@@ -3,6 +3,6 @@
 from duebell.base.time import SECOND
 
 RESCUE_AFTER = 15 * SECOND
-"""A sweep sends a schedule's, a limit's or a brake's message again once it is this overdue."""
+"""A sweep resends the message of a schedule, a limit or a queue pause once it is this overdue."""
 INDEX_LAG = 10 * SECOND
-"""A line is watched for this long after a job joins it."""
+"""How long a job may take to show in the index of a wait list."""

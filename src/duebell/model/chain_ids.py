@@ -1,4 +1,4 @@
-"""How the jobs of a chain find each other: by ids that are derived, and so never doubled."""
+"""The ids of a chain's jobs. Each derives from the job that links to it, so none is made twice."""
 
 from hashlib import blake2b
 
@@ -17,12 +17,12 @@ def is_prerequisite(job: Job) -> bool:
 
 
 def follow_ups(job: Job) -> dict[str, JobSpec]:
-    """Those that the job's end calls for."""
+    """The jobs to create, by id: `then` after a success, `on_failure` after a death."""
     if job.cancel_requested:
         return {}
     if job.state is State.SUCCEEDED:
         return _name(job, "then", job.spec.then)
-    # A job that dies again after a replay has failed again.
+    # The ids include the replay count, so each death gets its own `on_failure` jobs.
     return (
         _name(job, "on_failure", job.spec.on_failure, job.replays)
         if job.state is State.DEAD

@@ -1,3 +1,5 @@
+"""A cancelled group's record."""
+
 from duebell.model.record import HousekeepingRecord
 
 
@@ -10,4 +12,5 @@ class Group(HousekeepingRecord, frozen=True, kw_only=True):
     kind = "group"
 
     epoch: int
+    """How many times the group has been cancelled."""
     cursor: str | None = None

@@ -1,4 +1,4 @@
-"""A job's record. The rules that change it are in `lifecycle`."""
+"""A job's record. The rules that change it are in `job_transitions`."""
 
 import re
 from enum import StrEnum
@@ -72,7 +72,7 @@ class Hold(StrEnum):
 
 
 class AfterCommitStep(StrEnum):
-    """Something that still has to follow from a change to a job."""
+    """Work that follows a job's end, and is done in a later write."""
 
     FOLLOW_UP = "follow_up"
     CANCEL_LINKED = "cancel_linked"
@@ -122,12 +122,14 @@ class Job(Record, frozen=True, kw_only=True):
     nonce: str
     """Tells this job from earlier ones with the same id."""
     fingerprint: str | None = None
-    """Of the request, to recognise it when it is sent again."""
+    """A hash of the request, to recognise it when it is sent again."""
     created_at: Instant
     origin: Origin | None = None
     note: str | None = None
     group_epoch: int = 0
+    """The group's epoch when the job was created or replayed. A later one cancels the job."""
     blobs_until: Instant = 0
+    """The job's large payloads are known to be kept until then."""
 
     state: State
     scheduled_for: Instant
@@ -135,11 +137,13 @@ class Job(Record, frozen=True, kw_only=True):
     """When the next attempt is due, or the last one was."""
     start_by: Instant | None = None
     ticket: int
+    """Changes whenever the job is rescheduled. A message with another ticket is stale."""
     dispatches: int = 0
+    """How many messages have been sent for this ticket."""
     wake_at: Instant | None = None
     hold: Hold | None = None
     released: bool = field(default=False, name="invited")
-    """It has waited its turn behind its limit."""
+    """The job was released from its limit's wait list. Stored as "invited"."""
 
     linked_from: str | None = None
     """The job that needs this one, or that this one follows."""
@@ -162,6 +166,7 @@ class Job(Record, frozen=True, kw_only=True):
     reason: Reason | None = None
     detail: str | None = None
     pending: tuple[AfterCommitStep, ...] = field(default=(), name="owed")
+    """The after-commit steps still to do, in order. Stored as "owed"."""
 
     @property
     def finished(self) -> bool:
@@ -169,7 +174,8 @@ class Job(Record, frozen=True, kw_only=True):
 
     @property
     def idempotency_key(self) -> str:
-        # A derived id already names one piece of work, however often its row is made.
+        # An id with "~" is derived (a run, or a job of a chain), and so already names one piece of
+        # work, however often its row is created.
         return self.id if "~" in self.id else f"{self.id}~{self.nonce}"
 
     @property

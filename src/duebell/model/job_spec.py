@@ -1,4 +1,4 @@
-"""A job's terms: what to run, where, and how hard to try."""
+"""A job's spec, which is its options as stored: what to run, where, and how hard to try."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ RELAY_TIMEOUT = 50 * SECOND
 
 
 class TaskTerms(Struct, frozen=True):
-    """What applies where a job is silent."""
+    """A task's defaults, for options that a job leaves out. The public name keeps its spelling."""
 
     retry: RetryPolicy = DEFAULT_RETRY
     timeout: Duration | None = None
@@ -29,7 +29,7 @@ class LimitSpec(Struct, frozen=True, omit_defaults=True):
 
 
 HIDDEN = "[hidden]"
-"""Stands for a header's value in answers."""
+"""Stands for a header's value in responses."""
 
 
 class Webhook(Struct, frozen=True, omit_defaults=True):
@@ -45,7 +45,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     relayed: bool = False
     payload: Raw = NULL
     blob: str | None = None
-    """Holds the payload instead, when that is large."""
+    """The id of the blob that holds the payload instead, when that is large."""
     group: str | None = None
     retry: RetrySpec | None = None
     timeout: Duration | None = None

@@ -1,4 +1,4 @@
-"""The rules of a job's life, each a pure function of the record and the time."""
+"""A job's state transitions, each a pure function of the record and the time."""
 
 from zlib import crc32
 
@@ -24,7 +24,7 @@ from duebell.model.retry import RetryPolicy
 
 FIRST_RESCUE = 30 * SECOND
 SLOWEST_RESCUE = 30 * MINUTE
-# What a job waits for lets it go. This second look is only a safety net.
+# A waiting job is released by whatever it waits for. These rechecks are only a safety net.
 FIRST_RECHECK = HOUR
 SLOWEST_RECHECK = 14 * DAY
 
@@ -39,13 +39,13 @@ def create(id: str, spec: JobSpec, due: Instant, nonce: str, now: Instant) -> Jo
         scheduled_for=due,
         run_at=due,
         start_by=_start_by(spec, due),
-        # No message for an earlier job with this id will match.
+        # Random, so that no message for an earlier job with this id will match.
         ticket=int(nonce, 16) >> 16,
     )
 
 
 def wait_until(job: Job, due: Instant) -> Job:
-    """New terms: a message sent for the old ones no longer matches."""
+    """Reschedule the job. Its new ticket makes every earlier message stale."""
     return replace(
         job,
         state=State.SCHEDULED,
@@ -62,13 +62,14 @@ def wait_until(job: Job, due: Instant) -> Job:
 def move(job: Job, due: Instant) -> Job:
     keeps_its_place = job.hold is Hold.EARLIER_RUN
     moved = replace(job, run_at=due) if keeps_its_place else wait_until(job, due)
-    # A run stays the run of its intended time.
+    # A schedule's run, or a job of a chain, keeps its intended time when it is moved.
     scheduled_for = job.scheduled_for if job.origin or job.linked_from else due
     return replace(moved, scheduled_for=scheduled_for, start_by=_start_by(job.spec, due))
 
 
 def hold(job: Job, why: Hold, now: Instant) -> Job:
-    # Ever rarer, or a long line would cost writes in proportion to the square of its length.
+    # Rechecks get ever rarer, or a long wait list would cost writes in proportion to the square of
+    # its length.
     patience = min(max(2 * (now - job.run_at), FIRST_RECHECK), SLOWEST_RECHECK)
     wake_at = max(job.run_at, now) + patience
     if job.start_by is not None:
@@ -81,10 +82,10 @@ def release(job: Job, now: Instant) -> Job:
 
 
 def dispatch(job: Job, now: Instant) -> Job:
-    """Send the message, or send it again if nothing came of the last one."""
-    # From here a backlog looks like a lost message, so repeats thin out fast.
+    """Mark the job as queued, so that the commit sends its message or sends it again."""
+    # A backlog cannot be told from a lost message, so each resend waits four times as long.
     patience = min(FIRST_RESCUE << 2 * min(job.dispatches, 8), SLOWEST_RESCUE)
-    # Only repeats are spread out: a burst that stays in order dirties few pages of the index.
+    # Only resends get jitter: a burst that stays in order dirties few pages of the index.
     spread = int(patience * _jitter(job) / 2) if job.dispatches else 0
     deadline = max(job.run_at, now) + patience + spread
     return replace(job, state=State.QUEUED, dispatches=job.dispatches + 1, wake_at=deadline)
@@ -93,7 +94,7 @@ def dispatch(job: Job, now: Instant) -> Job:
 def begin(job: Job, lease: Lease, now: Instant) -> Job:
     attempts = (*job.attempts, Attempt(job.attempt + 1, started_at=now))
     if len(attempts) > bounds.ATTEMPTS_KEPT:
-        # The first failure often explains the rest.
+        # Drop the second attempt and keep the first, whose failure often explains the rest.
         attempts = attempts[:1] + attempts[2:]
     # Moving the wake time costs two index writes, so it moves only if it would delay a rescue.
     wake_at = job.wake_at if job.wake_at and job.wake_at <= lease.until + MINUTE else lease.until
@@ -180,7 +181,7 @@ def mark_dead(job: Job, reason: Reason, detail: str, now: Instant) -> Job:
 
 
 def replay(job: Job, now: Instant) -> Job:
-    """A fresh budget and expiry. The history and the idempotency key stay."""
+    """Revive a dead job with fresh attempts and expiry. Its history and idempotency key stay."""
     return replace(
         wait_until(job, now),
         start_by=_start_by(job.spec, now),
@@ -258,5 +259,5 @@ def _start_by(spec: JobSpec, due: Instant) -> Instant | None:
 
 
 def _jitter(job: Job) -> float:
-    """From 0 to 1. It comes from the record, so deciding twice gives the same answer."""
+    """A number from 0 to 1, derived from the record so that deciding twice gives one result."""
     return crc32(f"{job.nonce}{job.ticket}{job.dispatches}".encode()) / 2**32

@@ -7,7 +7,7 @@ from duebell.base.time import SECOND, Duration, Instant
 from duebell.model.job_spec import LimitSpec
 from duebell.model.record import CONTROL_QUEUE, HousekeepingRecord, Message
 
-# A handler starts a moment after its start is recorded, and what it calls counts from then.
+# The rate window is widened by this, as a handler starts a moment after its start is recorded.
 _WINDOW_MARGIN = SECOND // 20
 _BUCKETS = 50
 
@@ -16,24 +16,27 @@ class LimitState(HousekeepingRecord, frozen=True, kw_only=True):
     kind = "limit"
 
     spec: LimitSpec = field(name="terms")
-    """Those of the job that is next in line."""
+    """The limit as the first job on the wait list specifies it. Stored as "terms"."""
     holders: frozenset[str] = frozenset()
-    """The jobs that are running."""
+    """The ids of the running jobs that hold a concurrency slot."""
     reserved: dict[str, Instant] = field(default_factory=dict, name="invited")
-    """Jobs let out of line, and until when room is kept for each."""
+    """The released jobs, and when the slot reserved for each expires. Stored as "invited"."""
     starts: tuple[tuple[Instant, int], ...] = ()
     """Counts of recent starts, each under the latest time in its bucket."""
     longest_per: Duration = 0
+    """The longest rate window that any job has used, which is how long `starts` are kept."""
 
     has_waiting: bool = field(default=False, name="has_line")
+    """Whether jobs are on the wait list. Stored as "has_line"."""
     watch_until: Instant = 0
-    """The index lags, so the line is read again until then, even when it looks empty."""
+    """The index lags, so the wait list is read again until then, even when it looks empty."""
     due: Instant | None = None
+    """When the wait list is next to be read."""
     ticket: int = 0
     dispatches: int = 0
 
     def free(self, spec: LimitSpec, now: Instant) -> int:
-        """How many jobs could start now, leaving invitations aside."""
+        """How many jobs could start now, ignoring reservations."""
         room = []
         if spec.concurrency is not None:
             room.append(spec.concurrency - len(self.holders))
@@ -42,13 +45,14 @@ class LimitState(HousekeepingRecord, frozen=True, kw_only=True):
         return min(room)
 
     def room(self, spec: LimitSpec, now: Instant) -> int:
+        """How many jobs without a reservation could start now."""
         return self.free(spec, now) - len(self.reservations(now))
 
     def reservations(self, now: Instant) -> dict[str, Instant]:
         return {id: until for id, until in self.reserved.items() if until > now}
 
     def next_opening(self, now: Instant) -> Instant | None:
-        """When time alone may make room."""
+        """When a reservation next expires, or a start leaves the rate window."""
         times = list(self.reservations(now).values())
         if self.spec.rate is not None and (window := self._window(self.spec, now)):
             times.append(window[0][0] + self.spec.per + _WINDOW_MARGIN)
@@ -62,7 +66,8 @@ class LimitState(HousekeepingRecord, frozen=True, kw_only=True):
         return limit if spec.rate is None else limit._count_start(spec.per, now)
 
     def _count_start(self, per: Duration, now: Instant) -> "LimitState":
-        # Buckets keep the row small at any rate. They can only make a start look more recent.
+        # Buckets keep the row small at any rate. They can only make a start look more recent, so
+        # the rate is never exceeded.
         per = max(per, self.longest_per)
         starts = [start for start in self.starts if start[0] + per + _WINDOW_MARGIN > now]
         at, count, width = now, 0, max(per // _BUCKETS, 1)

@@ -9,12 +9,12 @@ from duebell.model.record import CONTROL_QUEUE, HousekeepingRecord, Message
 class QueuePause(HousekeepingRecord, frozen=True, kw_only=True):
     """Exists once a queue has been paused. Its id is the queue's name."""
 
-    kind = "brake"
+    kind = "brake"  # The stored name of a queue pause.
 
     paused_at: Instant | None = None
     note: str | None = None
     watch_until: Instant = 0
-    """After a resume, the line is read again until then, as the index lags."""
+    """After a resume, the wait list is read again until then, as the index lags."""
     due: Instant | None = None
     ticket: int = 0
 

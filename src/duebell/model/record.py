@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from duebell.base.time import Instant
 
 FORMAT = 1
-"""Of rows and messages. Raise it when an earlier release would misread or drop something."""
+"""The format of rows and messages. Raise it if an earlier release would misread or drop data."""
 
 # Users' queue names cannot contain "~".
 CONTROL_QUEUE = "~control"
@@ -23,7 +23,7 @@ class Lane(StrEnum):
     SCHEDULES = "schedules"
     ACTIVE = "active"
     WAITING = "waiting"
-    AFTER_COMMIT = "settling"
+    AFTER_COMMIT = "settling"  # The stored name keeps its spelling.
     HOUSEKEEPING = "housekeeping"
 
     SUCCEEDED = "succeeded"
@@ -36,13 +36,15 @@ class Lane(StrEnum):
 
 
 WAKE_LANES = (Lane.SCHEDULES, Lane.ACTIVE, Lane.WAITING, Lane.AFTER_COMMIT, Lane.HOUSEKEEPING)
-"""Where a row's time is when a sweep must look at it again."""
+"""The lanes that are sorted by wake time: when a sweep must look at the row again."""
 
 Place: TypeAlias = tuple[str, Instant]
 """A partition of an index, and a time within it."""
 
 
 class Places(NamedTuple):
+    """Where a row is listed in each of the four indexes, if at all."""
+
     lane: Place | None = None
     group: Place | None = None
     owner: Place | None = None
@@ -66,7 +68,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     id: str
     version: int = 0
-    """Random, and new on every write, so a writer can tell whether its own write landed."""
+    """Random, and new on every write, so a writer can tell whether its write was stored."""
     kept_until: Instant | None = None
 
     @classmethod

@@ -18,7 +18,10 @@ Overlap: TypeAlias = Literal["skip", "allow", "buffer", "replace"]
 ALL_SCHEDULES = "schedules"
 """The partition of the owner index that lists schedules by id."""
 UNHEALTHY_SCHEDULES = "\tunwell"
-"""The partition of the group index that lists schedules in trouble. No user's group has a tab."""
+"""The partition of the group index that lists unhealthy schedules.
+
+The stored name keeps its spelling. It cannot clash with a user's group, as none has a tab.
+"""
 
 FAILURES_TOLERATED = 3
 _OVERDUE_AFTER = 90 * SECOND
@@ -52,7 +55,7 @@ class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None
     group: str | None = None
     paused: bool = False
-    """As the owner declared it. The schedule's state says whether it is paused now."""
+    """Whether the owner declared it paused. The schedule's state says whether it is paused."""
     max_runs: int | None = None
     jitter: Duration = 0
     misfire: Misfire = "latest"
@@ -88,7 +91,7 @@ class Schedule(Record, frozen=True, kw_only=True):
     owner: str | None = None
     description: str
     timezone: str
-    """The one in force, which a CRON_TZ= prefix may have chosen."""
+    """The zone in force, which a CRON_TZ= prefix may have chosen."""
     anchor: Instant
     """Where an interval counts from."""
     created_at: Instant
@@ -106,11 +109,11 @@ class Schedule(Record, frozen=True, kw_only=True):
     wake_at: Instant | None = None
 
     active: tuple[str, ...] = ()
-    """Runs that may be unfinished. Only reading them tells."""
+    """The ids of runs that may be unfinished. Only their own rows say for sure."""
     waiting_runs: tuple[Instant, ...] = field(default=(), name="line")
-    """The times of runs that wait for the active ones, oldest first."""
+    """The times of runs that wait for the active ones, oldest first. Stored as "line"."""
     buffered: Instant | None = None
-    """Which of those the overlap policy put there."""
+    """The one of `waiting_runs` that the overlap policy put there, if any."""
 
     runs: int = 0
     missed: int = 0
@@ -119,7 +122,7 @@ class Schedule(Record, frozen=True, kw_only=True):
     recent: tuple[RunSummary, ...] = ()
     consecutive_failures: int = 0
     interval: Duration | None = None
-    """From the last time that got a run to the next."""
+    """The span from the last time that got a run to the next time."""
     awaited: tuple[Instant, ...] = ()
     """With alert_after: the times since the last success, oldest first."""
     late_for: Instant | None = None
@@ -136,7 +139,7 @@ class Schedule(Record, frozen=True, kw_only=True):
 
     @property
     def success_rate(self) -> float | None:
-        """Of the recent runs that were not cancelled."""
+        """The share of the recent runs that succeeded, leaving out cancelled ones."""
         states = [run.state for run in self.recent if run.state is not State.CANCELLED]
         return states.count(State.SUCCEEDED) / len(states) if states else None
 
@@ -185,5 +188,5 @@ def _stamp(time: Instant) -> str:
 
 
 def owned_by(owner: str) -> str:
-    """The partition of the line index that lists an owner's schedules."""
+    """The partition of the wait-list index that lists an owner's schedules."""
     return f"owner:{owner}"

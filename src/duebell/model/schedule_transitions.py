@@ -9,7 +9,7 @@ from duebell.model.schedule import Gap, GapReason, PausedBy, RunSummary, Schedul
 
 
 def move_cursor(schedule: Schedule, cursor: Instant | None) -> Schedule:
-    """New terms: a message sent for the old ones no longer matches."""
+    """Set the next time, or end the schedule. The new ticket makes earlier messages stale."""
     schedule = replace(schedule, cursor=cursor, ticket=schedule.ticket + 1, dispatches=0)
     if schedule.state is ScheduleState.PAUSED:
         return schedule
@@ -34,7 +34,7 @@ def pause(schedule: Schedule, by: PausedBy, detail: str) -> Schedule:
 
 
 def resume(schedule: Schedule) -> Schedule:
-    # Or the next failure would pause it again at once.
+    # Reset the count that paused it, or the next failure would pause it again at once.
     failures = 0 if schedule.paused_by is PausedBy.FAILURES else schedule.consecutive_failures
     active = replace(
         schedule, state=ScheduleState.ACTIVE, paused_by=None, consecutive_failures=failures
@@ -43,7 +43,7 @@ def resume(schedule: Schedule) -> Schedule:
 
 
 def mark_broken(schedule: Schedule, cause: str) -> Schedule:
-    """The cursor stays, so that the times are accounted for once it is mended."""
+    """Stop firing. The cursor stays, so the times meanwhile are accounted for once it is fixed."""
     return replace(schedule, state=ScheduleState.BROKEN, detail=cause, dispatches=0)
 
 
@@ -81,10 +81,11 @@ def add_outcome(schedule: Schedule, run: Job) -> Schedule:
 
 
 def await_success(schedule: Schedule, time: Instant) -> Schedule:
-    """A time has come, whether or not it gets a run."""
+    """For `alert_after`: note that a time has come, whether or not it gets a run."""
     if schedule.definition.alert_after is None or time in schedule.awaited:
         return schedule
-    # The oldest decide when the alert is raised, and the newest whether a success clears it.
+    # When the list is full, keep the oldest times, which decide when the alert is raised, and the
+    # newest, which decides whether a success clears it.
     return replace(schedule, awaited=(*schedule.awaited[: bounds.RUNS_KEPT - 1], time))
 
 

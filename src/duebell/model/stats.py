@@ -7,7 +7,7 @@ from duebell.model.record import Record
 
 
 class Tally(Struct, frozen=True, array_like=True):
-    """Jobs that ended. Lateness comes from a sample of them."""
+    """Counts of the jobs that ended. Lateness comes from a sample of them."""
 
     succeeded: int = 0
     dead: int = 0
@@ -31,7 +31,7 @@ class HourStats(Record, frozen=True, kw_only=True):
     kind = "stats"
 
     minutes: dict[int, Tally]
-    """By minute since the epoch."""
+    """Tallies, keyed by minute since the epoch."""
 
     @staticmethod
     def id_at(instant: Instant) -> str:
@@ -39,9 +39,9 @@ class HourStats(Record, frozen=True, kw_only=True):
 
 
 class SweepHeartbeat(Record, frozen=True, kw_only=True):
-    """The sweeper's own row."""
+    """When the last sweep ran, and how far it has counted ended jobs."""
 
-    kind = "pulse"
+    kind = "pulse"  # The stored name of the sweep heartbeat.
 
     swept_at: Instant
     counted_to: tuple[Instant, str]

@@ -1,3 +1,5 @@
+"""A worker's record, which its heartbeat keeps up to date."""
+
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.model.record import Lane, Places, Record
 

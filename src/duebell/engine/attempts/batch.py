@@ -1,4 +1,4 @@
-"""One turn of a consumer: record the attempts that have ended and start the next, together."""
+"""One batch of a consumer: record the attempts that ended and start the next, in one commit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,14 +30,14 @@ class AttemptBatch:
     """Messages whose jobs have started, or that were stale."""
     started: list[Work] = field(default_factory=list)
     later: list[Message] = field(default_factory=list)
-    """Valid, but not for here and now."""
+    """Messages that are valid but cannot start yet, and must be delivered again."""
     failed: list[Message] = field(default_factory=list)
-    """The store was unavailable."""
+    """Messages whose jobs did not start because of an error, such as a store outage."""
     unreadable: list[Message] = field(default_factory=list)
     unrecorded: list[Ended] = field(default_factory=list)
-    """To be passed to another turn."""
+    """Ended attempts that are still to be recorded. The caller passes them to the next batch."""
     saved: list[Record] = field(default_factory=list)
-    """To be settled, once the new attempts are under way."""
+    """The caller runs the after-commit work of these, once the new attempts are under way."""
 
 
 def commit_batch(
@@ -46,7 +46,8 @@ def commit_batch(
     changes: list[Change[Work | Skip | None]] = [partial(finish, *end) for end in ended]
     changes += [partial(start, consumer, message, ctx.token()) for message in due]
     starting = {message.id for message in due}
-    # A start must not take a remembered row for the truth: it may decide to write nothing.
+    # An ended attempt's copy of its row saves a read, as the write will detect a stale copy. A
+    # start may decide to write nothing, so its row is always read afresh.
     seen = snapshot_of(end.work.job for end in ended if end.work.job.id not in starting)
     pauses = {QueuePause.key_of(message.queue) for message in due}
     done = commit(ctx, changes, seen, read_first=[*map(Job.key_of, starting), *pauses])
@@ -78,7 +79,11 @@ def _sort_start(
 
 
 def _recheck_groups(ctx: Context, batch: AttemptBatch) -> None:
-    """A group may be cancelled between read and lease. A second read beats a transaction."""
+    """Withdraw the started jobs whose group was cancelled between our read and our lease.
+
+    Reading the group again closes that gap, and costs less than a transaction on every start. If
+    the read fails, the job is withdrawn too.
+    """
     grouped = [work for work in batch.started if work.job.spec.group is not None]
     checks = [partial(group_cancelled, job=work.job) for work in grouped]
     for work, cancelled in zip(grouped, commit(ctx, checks).results, strict=True):

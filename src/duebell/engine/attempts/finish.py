@@ -13,7 +13,10 @@ from duebell.model.job import Job
 
 
 def finish(work: Work, report: Report | None, tx: Tx) -> None:
-    """With no report, the handler was never called. A lease that was taken changes nothing."""
+    """Record the outcome, unless the attempt has lost its lease.
+
+    No report means that the handler was never called, so the attempt is not counted.
+    """
     job = leased_job(work, tx)
     if job is None:
         return
@@ -24,7 +27,7 @@ def finish(work: Work, report: Report | None, tx: Tx) -> None:
 
 
 def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
-    """Returns the lease's new end, or None if it was taken."""
+    """Extend the lease and return its new end, or None if the attempt has lost it."""
     job = leased_job(work, tx)
     if job is None:
         return None

@@ -20,7 +20,7 @@ from duebell.model.job import Hold, Job, Lease, Reason, State
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.record import Message
 
-# Time to record an outcome, and for two machines' clocks to disagree.
+# A lease outlasts the timeout by this much, to record the outcome and to allow for clock skew.
 LEASE_MARGIN = 15 * SECOND
 
 
@@ -30,7 +30,7 @@ class ConsumerConfig(Struct, frozen=True):
     default_timeout: Duration
     max_timeout: Duration
     renewable_lease: Duration | None = None
-    """A lease this short, which the consumer renews, in place of one as long as the timeout."""
+    """If set, leases are this long and are renewed. Otherwise one covers the whole timeout."""
     stops_at: Instant | None = None
     """No attempt may last past this, as Lambda would end it."""
 
@@ -47,7 +47,7 @@ def start(consumer: ConsumerConfig, message: Message, lease_id: int, tx: Tx) -> 
     if job is None or job.ticket != message.ticket:
         return Skip.DONE
     if job.lease and job.lease.id == lease_id and (payload := payloads.load(tx, job.spec)):
-        # This very start landed, and its answer was lost.
+        # This same start was stored already, and the store's response was lost.
         return Work(job, job.lease, payload, results_for(tx, job) or ())
     if job.state is not State.QUEUED:
         return Skip.DONE
@@ -93,5 +93,6 @@ def _try_to_begin(consumer: ConsumerConfig, job: Job, lease_id: int, tx: Tx) -> 
 
 
 def _instead(tx: Tx, job: Job) -> Skip:
+    """Save the job in its new state instead of starting an attempt."""
     save_job(tx, job)
     return Skip.DONE

@@ -1,4 +1,4 @@
-"""Draft the jobs that another job brings about, and read a chain."""
+"""Build a job's prerequisites and follow-ups, and read the state of its chain."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ from duebell.model.job_spec import JobSpec
 
 
 def draft_linked(tx: Tx, source: Job, specs: Mapping[str, JobSpec], due: Instant) -> list[Job]:
-    """Leaves out any that exist already."""
+    """Build the unsaved jobs for `specs`, leaving out any that exist already."""
     return [
         _draft(tx, source, id, spec, due)
         for (id, spec), existing in zip(specs.items(), tx.get_all(Job, specs), strict=True)
@@ -36,7 +36,7 @@ def _draft(tx: Tx, source: Job, id: str, spec: JobSpec, due: Instant) -> Job:
 
 
 def has_work_left(tx: Tx, job: Job) -> bool:
-    """In this job or anywhere down its chain."""
+    """Whether this job, or any job down its chain, is unfinished or has follow-ups to create."""
     if not job.finished or AfterCommitStep.FOLLOW_UP in job.pending:
         return True
     linked = tx.get_all(Job, (*job.prerequisites, *job.follow_ups))
@@ -44,7 +44,7 @@ def has_work_left(tx: Tx, job: Job) -> bool:
 
 
 def results_for(tx: Tx, job: Job) -> tuple[Raw, ...] | None:
-    """None if a prerequisite's history has expired."""
+    """The results to give the job's handler, or None if a prerequisite's record has expired."""
     if not job.prerequisites:
         return job.inherited
     done = tx.get_all(Job, job.prerequisites)

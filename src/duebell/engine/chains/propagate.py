@@ -1,4 +1,4 @@
-"""What a job's end, or its replay, means for the rest of its chain."""
+"""Pass a job's end on to the rest of its chain."""
 
 from msgspec.structs import replace
 
@@ -26,7 +26,7 @@ def cancel_linked(tx: Tx, job: Job) -> None:
 
 
 def cancel_chain(tx: Tx, job: Job, reason: Reason, detail: str) -> None:
-    """Writes this job alone. The cancel spreads down its chain as each job settles."""
+    """Cancel this job. The cancel spreads down its chain through each job's after-commit work."""
     if not job.finished:
         save_job(tx, job_transitions.cancel(job, tx.now, reason, detail))
     elif job.follow_ups or job.prerequisites or AfterCommitStep.FOLLOW_UP in job.pending:
@@ -37,12 +37,13 @@ def cancel_chain(tx: Tx, job: Job, reason: Reason, detail: str) -> None:
 def tell_parent(tx: Tx, job: Job) -> None:
     parent = parent_of(tx, job)
     if parent and parent.hold is Hold.PREREQUISITES:
-        # Written even if unchanged, so that a replay which has just read it must read again.
+        # The parent is saved even if unchanged, so that a concurrent replay that has just read it
+        # conflicts and reads again.
         save_job(tx, review(tx, parent))
 
 
 def review(tx: Tx, job: Job) -> Job:
-    """What a job that waits for prerequisites should be, from their rows as they are now."""
+    """Release, end or keep holding a job, according to the states of its prerequisites."""
     states = []
     for id, needed in zip(job.prerequisites, tx.get_all(Job, job.prerequisites), strict=True):
         if needed is None:
@@ -61,7 +62,7 @@ def review(tx: Tx, job: Job) -> Job:
 
 
 def require_no_pending(job: Job) -> None:
-    """Before a finished job is replaced or replayed, or what follows from its end would be lost."""
+    """Guard a replace or a replay, which would lose the job's pending after-commit work."""
     if job.pending:
         raise Unavailable(f"id: job {job.id} has only just ended; try again in a moment")
 

@@ -1,4 +1,8 @@
-"""Cancel a group. Raising its epoch stops its jobs; marking them is bookkeeping that may lag."""
+"""Cancel a group.
+
+Raising the group's epoch is what stops its jobs, as each checks it when it starts. Marking their
+rows as cancelled is bookkeeping, which may lag.
+"""
 
 from collections import Counter
 from functools import partial
@@ -40,7 +44,7 @@ def wake_group(group: Group, tx: Tx) -> Group:
 
 
 def continue_marking(ctx: Context, group: Group) -> None:
-    """For the sweeper, which calls it until the group has no wake time."""
+    """Mark the next page of the group's jobs. Sweeps call this while the group has a wake time."""
     cancellation, cursor = _mark(ctx, group)
 
     def note_progress(tx: Tx) -> None:
@@ -52,6 +56,7 @@ def continue_marking(ctx: Context, group: Group) -> None:
 
 
 def _mark(ctx: Context, group: Group) -> tuple[GroupCancellation, str | None]:
+    """Mark one page of jobs as cancelled. Returns the counts, and the cursor to go on from."""
     after = read_cursor(group.cursor)
     entries = ctx.store.page(Index.GROUP, [Range(group.id)], limit=_MARKED_AT_ONCE, after=after)
     results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])

@@ -1,4 +1,4 @@
-"""A group's epoch, which each of its jobs checks as it starts."""
+"""Tell whether a job's group was cancelled, by comparing the job's epoch with the group's."""
 
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions

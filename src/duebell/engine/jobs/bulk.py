@@ -17,12 +17,12 @@ from duebell.schemas.bulk import BulkFailure, BulkRequest, BulkResult
 
 
 def replay_matching(ctx: Context, request: BulkRequest) -> BulkResult:
-    # Newest first: a job that dies again lands behind the cursor, and is not replayed twice.
+    # Newest first: a job that dies again moves behind the cursor, and is not replayed twice.
     return _change_matching(ctx, request, {State.DEAD}, descending=True)
 
 
 def cancel_matching(ctx: Context, request: BulkRequest) -> BulkResult:
-    # Oldest first: a job that moves on lands ahead of the cursor, and is not missed.
+    # Oldest first: a job that is put off moves ahead of the cursor, and is not missed.
     return _change_matching(ctx, request, set(State) - FINISHED, descending=False)
 
 
@@ -53,7 +53,7 @@ def _change_matching(
 
 
 def _change(id: str, states: set[State], tx: Tx) -> bool:
-    """False if the job has moved on by itself, or with another of its chain."""
+    """Replay or cancel one job. False if it has left `states`, by itself or with its chain."""
     job = tx.get(Job, id)
     if job is None or job.state not in states:
         return False

@@ -25,7 +25,7 @@ def patch(ctx: Context, id: str, request: JobPatch) -> Job:
         if request.moves and job.hold is Hold.PREREQUISITES:
             raise Conflict(f"run_at: the prerequisites of job {id} have started, so it cannot move")
         if request.sets_payload:
-            # Zero has filing check every blob's expiry, the new one's included.
+            # blobs_until=0 makes `save_job` check every blob's expiry, the new one's included.
             job = replace(job, spec=replace(job.spec, payload=payload, blob=blob), blobs_until=0)
         return save_job(tx, job_transitions.move(job, due) if request.moves else job)
 

@@ -1,4 +1,4 @@
-"""Lists. Each reads one index, and no more than a bounded number of rows."""
+"""List jobs. Each list reads one index, and a bounded number of rows."""
 
 from collections.abc import Set
 
@@ -43,7 +43,7 @@ def find_jobs(
         index, ranges = Index.GROUP, [Range(where.group)]
     else:
         lanes = sorted({LANES[state] for state in states} | {Lane.AFTER_COMMIT})
-        # A wake time says nothing of when a job is due, so those lanes are read whole.
+        # Lanes sorted by wake time cannot be narrowed by due time, so they are read whole.
         index = Index.LANE
         ranges = [Range(x) if x in WAKE_LANES else Range(x, since, until) for x in lanes]
     return list_records(ctx, Job, index, ranges, page, matches, descending=descending)

@@ -15,7 +15,7 @@ from duebell.model.job import Job, Reason, State
 
 
 def replay_job(tx: Tx, job: Job) -> Job:
-    """With the dead prerequisites below it, and the jobs above that died of it."""
+    """Replay the job, its dead prerequisites, and the jobs that died because they needed it."""
     if job.state is not State.DEAD:
         raise Conflict(f"id: job {job.id} is {job.state}, and only a dead job can be replayed")
     replayed = _replay_downwards(tx, job)

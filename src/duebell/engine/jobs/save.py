@@ -1,4 +1,8 @@
-"""The one way that a job is saved, which keeps the invariant: work left means a wake time."""
+"""Save a job. Every write of one goes through `save_job`.
+
+That keeps the invariant: a job with work left always has a time in the index at which a sweep will
+look at it again.
+"""
 
 from msgspec.structs import replace
 
@@ -36,7 +40,10 @@ def needs_prerequisites(job: Job) -> bool:
 
 
 def start_prerequisites(tx: Tx, job: Job) -> Job:
-    """Only once the job is due, so that until then it can be moved or replaced like any other."""
+    """Create the job's prerequisites, and hold the job until they succeed.
+
+    This waits until the job is due, so that until then it can be moved or replaced like any other.
+    """
     specs = chain_ids.prerequisites(job)
     for draft in draft_linked(tx, job, specs, job.run_at):
         save_job(tx, draft)
@@ -46,7 +53,7 @@ def start_prerequisites(tx: Tx, job: Job) -> Job:
 
 
 def _pending_steps(tx: Tx, before: Job | None, job: Job) -> tuple[AfterCommitStep, ...]:
-    """What follows from this change, and cannot be done in the same write."""
+    """The after-commit steps that this change calls for. Only a job that has just ended has any."""
     if not job.finished or (before and before.finished):
         return ()
     steps = {

@@ -45,7 +45,7 @@ def put(ctx: Context, id: str, request: JobRequest, request_key: str | None = No
 
 
 def new_id(now: Instant, nonce: str) -> str:
-    # Sorts by creation, so jobs due at one instant are swept in that order.
+    # Ids sort by creation time, so jobs due at one instant are swept in that order.
     return f"{now // 1000:011x}{nonce}"
 
 

@@ -1,4 +1,4 @@
-"""Let jobs out of a limit's line: only as many as there is room for, so each waits once."""
+"""Release jobs from a limit's wait list: only as many as fit, so that each waits only once."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -23,7 +23,8 @@ from duebell.model.record import Message
 
 # A transaction may hold 4 MB, and a row can reach 330 KB.
 _RELEASED_PER_WRITE = 11
-# Room kept for a job that is cancelled, or stuck in a backlog, is lost for this long.
+# How long a slot is reserved for a released job. If that job is cancelled, or stuck in a backlog,
+# the slot goes unused for this long.
 _RESERVATION = 30 * SECOND
 
 
@@ -31,7 +32,7 @@ def release_waiting(ctx: Context, message: Message) -> None:
     limit = read(ctx, lambda tx: tx.get(LimitState, message.id))
     if limit is None or limit.ticket != message.ticket:
         return
-    # A lagging index still lists the jobs that have just been let out.
+    # A lagging index still lists jobs that were just released, so read enough to get past them.
     most = _RELEASED_PER_WRITE + len(limit.reserved) + len(limit.holders)
     wait_list = ctx.store.page(Index.WAIT_LIST, [Range(wait_list_of_limit(limit.id))], limit=most)
     apply_one(
@@ -50,7 +51,7 @@ def _release(message: Message, ids: Sequence[str], more: bool, tx: Tx) -> None:
     if limit is None or limit.ticket != message.ticket:
         return
     tx.prefetch(map(Job.key_of, (*ids, *limit.holders)))
-    # A slot is freed with its lease. This covers a row that was deleted or damaged instead.
+    # A slot is normally freed when its lease ends. This frees those of deleted or damaged jobs.
     holders = frozenset(id for id in limit.holders if (job := _readable_job(tx, id)) and job.lease)
     limit = replace(
         limit, holders=holders, reserved=limit.reservations(tx.now), due=None, dispatches=0
@@ -68,7 +69,7 @@ def _release(message: Message, ids: Sequence[str], more: bool, tx: Tx) -> None:
     has_waiting = released < len(waiting) or (more and released > 0)
     watch_until = limit.watch_until if limit.watch_until > tx.now or has_waiting else 0
     if more and not waiting:
-        # All that the index shows is stale, and there may be more behind it.
+        # Every entry that we read was stale, but waiting jobs may lie behind them. Look again.
         watch_until = tx.now + SECOND
     save_limit(tx, replace(limit, has_waiting=has_waiting, watch_until=watch_until))
 

@@ -16,12 +16,13 @@ _CHECK_HOLDERS_EVERY = 5 * MINUTE
 
 
 def take_slot(tx: Tx, job: Job, spec: LimitSpec) -> bool:
-    """If there is none, the caller must put the job in line."""
+    """Take a slot, or note on the limit that a job waits. On False the caller must hold the job."""
     limit = _limit_of(tx, spec)
     if job.id in limit.reservations(tx.now):
         allowed = limit.free(spec, tx.now) > 0
     else:
-        # A job whose invitation ran out in a backlog has waited its turn already.
+        # New jobs go behind the wait list. A released job whose reservation expired in a backlog
+        # has waited already, so it need not wait again.
         is_next = job.released or not limit.has_waiting
         allowed = is_next and limit.room(spec, tx.now) > 0
     if allowed:
@@ -32,8 +33,10 @@ def take_slot(tx: Tx, job: Job, spec: LimitSpec) -> bool:
 
 
 def join_wait_list(tx: Tx, job: Job, spec: LimitSpec) -> None:
+    """Make sure that the limit will read its wait list after the index shows this job there."""
     limit = _limit_of(tx, spec)
-    # The line is sure to be read again, so in a burst most jobs need not write the limit's row.
+    # If a late enough read is planned already, skip the write. That spares the limit's row from
+    # most jobs of a burst.
     watched = limit.has_waiting and limit.watch_until >= tx.now + INDEX_LAG
     if watched and job.id not in limit.reserved:
         return
@@ -57,7 +60,7 @@ def free_slot(tx: Tx, job: Job, spec: LimitSpec) -> None:
 
 
 def save_limit(tx: Tx, limit: LimitState) -> LimitState:
-    """A limit with a line always has a wake time, as the jobs in line count on it."""
+    """Save the limit, and set its timer. While jobs wait it always has one, to release them."""
     due = _next_look(limit, tx.now)
     if due is not None and (limit.due is None or due < limit.due):
         limit = replace(limit, due=due, ticket=tx.ctx.token(), dispatches=0)
@@ -74,6 +77,7 @@ def save_limit(tx: Tx, limit: LimitState) -> LimitState:
 
 
 def _next_look(limit: LimitState, now: Instant) -> Instant | None:
+    """When the wait list should next be read, or None if there is no need."""
     if not limit.has_waiting:
         return now + _READ_WAIT_LIST_EVERY if limit.watch_until else None
     if limit.room(limit.spec, now) > 0 and len(limit.reservations(now)) < MOST_RESERVED:

@@ -18,7 +18,7 @@ _UPCOMING = 50
 
 
 def upcoming(ctx: Context) -> list[tuple[Instant, Job | Schedule]]:
-    """The lanes are in order of wake time, which is close to the order of due time."""
+    """The jobs and schedules due next. Approximate, as some lanes are sorted by wake time."""
     query = PageQuery(limit=_UPCOMING)
     items: list[tuple[Instant, Job | Schedule]] = []
     for lane in Lane.ACTIVE, Lane.SCHEDULED:

@@ -1,4 +1,4 @@
-"""Roll the lanes of ended jobs up into tallies, and read those back."""
+"""Count ended jobs into per-minute tallies, and read those back."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -28,7 +28,10 @@ _ONE = {
 
 
 def roll_up(ctx: Context) -> None:
-    """Also records that a sweep took place. Of two that overlap, one counts."""
+    """Count the jobs that ended since the last roll-up, and write the sweep heartbeat.
+
+    If two sweeps overlap, only the first to commit counts, so no job is counted twice.
+    """
     now = ctx.clock.now()
     heartbeat = read(ctx, lambda tx: tx.get(SweepHeartbeat, SWEEP_HEARTBEAT_ID))
     after = Entry(*heartbeat.counted_to) if heartbeat else Entry(0, "")
@@ -47,7 +50,7 @@ def roll_up(ctx: Context) -> None:
 def series(
     ctx: Context, step: Duration, count: int
 ) -> tuple[dict[Instant, Tally], SweepHeartbeat | None]:
-    """The last `count` steps, by the time at which each begins."""
+    """Tallies for the last `count` steps, keyed by each step's start, and the sweep heartbeat."""
     first = (ctx.clock.now() // step - count + 1) * step
     hours = [HourStats.id_at(t) for t in range(first, first + step * count + HOUR, HOUR)]
     rows, heartbeat = read(
@@ -62,7 +65,10 @@ def series(
 
 
 def _read_ended(ctx: Context, after: Entry, end: Entry) -> tuple[Entry, list[tuple[Entry, Lane]]]:
-    """Index entries alone, as far as all three lanes could be read."""
+    """Read ended jobs' index entries, up to a position that all three lanes have reached.
+
+    Returns that position and the entries. No rows are read.
+    """
     ended = []
     for lane in _ONE:
         ranges = [Range(lane, 0, end.at)]

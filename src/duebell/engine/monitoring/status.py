@@ -50,7 +50,7 @@ class StatusCheck:
     counts: dict[str, int]
     pauses: dict[str, QueuePause]
     workers: list[Worker]
-    """The live ones."""
+    """Only the workers that are alive."""
 
 
 def _finding(code: Code, subject: str | None, message: str) -> Finding:
@@ -103,7 +103,8 @@ def oldest_overdue(ctx: Context) -> Duration:
 
 def oldest_unstarted(ctx: Context) -> dict[str, Instant]:
     """For each queue, when the oldest of a sample of its queued jobs fell due."""
-    # Stuck jobs are at the front of the lane, or at its back once a rescue has put them off.
+    # Stuck jobs are at the front of the lane, or at its back once a rescue has moved their wake
+    # time, so sample both ends.
     lane = [Range(Lane.ACTIVE)]
     jobs = list_records(ctx, Job, Index.LANE, lane, _SAMPLE).items
     if len(jobs) == _SAMPLE.limit:

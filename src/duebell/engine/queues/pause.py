@@ -1,4 +1,4 @@
-"""Pause and resume a queue. Its jobs wait in line as they fall due, and spend no attempts."""
+"""Pause and resume a queue. Jobs due meanwhile join a wait list, and spend no attempts."""
 
 from functools import partial
 
@@ -47,6 +47,7 @@ def is_paused(tx: Tx, queue: str) -> bool:
 
 
 def release_paused_jobs(ctx: Context, message: Message) -> None:
+    """Release a page of a resumed queue's wait list, and set a timer if there may be more."""
     pause = read(ctx, lambda tx: tx.get(QueuePause, message.id))
     if pause is None or pause.ticket != message.ticket:
         return

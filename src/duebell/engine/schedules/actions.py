@@ -49,7 +49,7 @@ def resume(tx: Tx, schedule: Schedule) -> Schedule:
 
 
 def trigger(ctx: Context, id: str, request: TriggerRequest) -> Submitted:
-    """An extra run, now. It ignores the overlap policy, but counts as active for later times."""
+    """Make an extra run now. It ignores the overlap policy, but later times see it as active."""
     nonce = ctx.nonce()
     job_id = request.id or new_id(ctx.clock.now(), nonce)
     writer = PayloadWriter(ctx, ctx.clock.now())

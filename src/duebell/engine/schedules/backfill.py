@@ -67,7 +67,7 @@ def _create(id: str, times: Sequence[Instant], tx: Tx) -> None:
     ids = [schedule.run_id(time) for time in times]
     for time, run_id, existing in zip(times, ids, tx.get_all(Job, ids), strict=True):
         if existing is None:
-            # It is late by design, and may wait long for its turn, so it does not expire.
+            # A backfilled run is late by design and may wait behind others, so it never expires.
             run = overlap.draft_run(tx, schedule, run_id, time, tx.now)
             run = replace(run, start_by=None, origin=Origin(id, schedule.timezone, backfill=True))
             schedule = overlap.add_run(tx, schedule, run)

@@ -86,7 +86,7 @@ def put_many(ctx: Context, requests: Sequence[NamedSchedule]) -> list[Defined | 
 
 
 def prepare(ctx: Context, id: str, request: SchedulePatch) -> Change[Defined]:
-    """For the API: a whole schedule is put, and anything less is a patch."""
+    """Build the change for an API request: a put for a whole schedule, otherwise a patch."""
     draft = Draft(ctx, id, request, owner=None)
     change = draft.put if isinstance(request, ScheduleRequest) else draft.patch
     draft.writer.write_for(change)
@@ -101,7 +101,7 @@ def delete(ctx: Context, id: str, owner: str | None = None) -> Schedule:
         return schedule
 
     schedule = apply_one(ctx, change)
-    # Any that this misses find out for themselves when they wake.
+    # A waiting run that this misses is cancelled when a sweep next wakes it.
     apply(ctx, [partial(_cancel_waiting, schedule.run_id(time)) for time in schedule.waiting_runs])
     return schedule
 
@@ -131,7 +131,7 @@ def _create(tx: Tx, id: str, definition: Definition, spec: JobSpec, owner: str |
         anchor=0,
         created_at=tx.now,
         updated_at=tx.now,
-        # No message for an earlier schedule with this id will match.
+        # Random, so that no message for an earlier schedule with this id will match.
         ticket=tx.ctx.token() >> 5,
     )
     return _retime(schedule, definition, tx.now, restart=True)
@@ -143,7 +143,7 @@ def _edit(tx: Tx, schedule: Schedule, definition: Definition, spec: JobSpec | No
         return schedule
     schedule = close_due_times(tx, schedule)
     if spec is not None and definition.job != old.job:
-        # Zero has filing check the expiry of the new blobs.
+        # blobs_until=0 makes `save_schedule` check the expiry of the new blobs.
         schedule = replace(schedule, spec=spec, blobs_until=0)
     if definition.alert_after is None:
         schedule = replace(schedule, awaited=(), late_for=None)
@@ -153,7 +153,10 @@ def _edit(tx: Tx, schedule: Schedule, definition: Definition, spec: JobSpec | No
 
 
 def _retime(schedule: Schedule, definition: Definition, now: Instant, restart: bool) -> Schedule:
-    """With everything up to now accounted for, unchanged timing gives the same cursor."""
+    """Set the definition, and move the cursor to its next time.
+
+    Due times have been dealt with by this point, so unchanged timing gives the same cursor.
+    """
     anchor = definition.timing.start_at
     if anchor is None:
         anchor = now - now % SECOND if restart else schedule.anchor

@@ -27,7 +27,7 @@ def changed_fields(defined: Defined) -> list[FieldChange]:
         if bytes(old[field]) != bytes(new)
     ]
     if before is not None and not changes and before.definition != after.definition:
-        # What changed is not shown: a large payload, or a secret.
+        # The change is in something that the API hides: a large payload, or a secret.
         changes = [FieldChange(field="job", before="…", after="…")]
     return changes
 
@@ -40,7 +40,7 @@ def record_definitions(ctx: Context, actor: Actor, results: Iterable[Defined | E
         if result.before is None:
             alike["schedule.create", None].append(result.after.id)
         else:
-            # Names alone, as a value may be a payload.
+            # Record only the fields' names, as a value may be a payload.
             fields = [change.field for change in changed_fields(result)]
             fields += ["paused"] * (result.before.paused_by != result.after.paused_by)
             alike["schedule.edit", ", ".join(dict.fromkeys(fields))].append(result.after.id)

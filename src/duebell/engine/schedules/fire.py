@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def fire(message: Message, tx: Tx) -> Schedule | None:
-    # With the run that it is about to make, which saves a round trip at the due time.
+    # Read the schedule together with the run that it is about to create, to save a round trip.
     tx.prefetch([Schedule.key_of(message.id), Job.key_of(run_id(message.id, message.due))])
     schedule = tx.get(Schedule, message.id)
     if schedule is None or schedule.ticket != message.ticket:
@@ -51,7 +51,10 @@ def process_due_times(tx: Tx, schedule: Schedule) -> Schedule:
 
 
 def close_due_times(tx: Tx, schedule: Schedule) -> Schedule:
-    """Before the terms change: what one write cannot catch up on is missed."""
+    """Deal with all due times before an edit or a pause.
+
+    Those that do not fit in this one write are recorded as missed.
+    """
     schedule = process_due_times(tx, schedule)
     if schedule.state is not ScheduleState.ACTIVE or (schedule.cursor or tx.now + 1) > tx.now:
         return schedule
@@ -72,6 +75,7 @@ def record_gap(schedule: Schedule, times: Timetable, until: Instant, reason: Gap
 
 
 def _apply_misfire(schedule: Schedule, times: Timetable, now: Instant) -> Schedule:
+    """Record as missed the due times that the misfire policy, or the catch-up limit, drops."""
     definition, first = schedule.definition, schedule.cursor or now
     on_time_from = now - definition.misfire_grace
     late = first < on_time_from
@@ -86,7 +90,11 @@ def _apply_misfire(schedule: Schedule, times: Timetable, now: Instant) -> Schedu
 
 
 def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
-    """Times that fall due together did not overlap each other, so they run one after another."""
+    """Apply the overlap policy, and set `catch_up_to` if any due times are to get runs.
+
+    Times that fall due together do not count as overlapping each other: unless the policy is
+    "allow", they run one after another.
+    """
     policy, first = schedule.definition.overlap, schedule.cursor
     if first is None or first > tx.now:
         return schedule
@@ -95,7 +103,7 @@ def _apply_overlap(tx: Tx, schedule: Schedule, times: Timetable) -> Schedule:
     if policy == "allow" or not overlap.is_busy(schedule):
         return replace(schedule, catch_up_to=tx.now)
     if any(run and run.origin and run.origin.backfill for run in tx.get_all(Job, schedule.active)):
-        # Making up for the past must neither cost today its run, nor be cancelled by it.
+        # A backfill is running. It must not make the current time be skipped, nor be replaced.
         policy = "buffer"
     if policy == "skip" or (policy == "buffer" and schedule.buffered is not None):
         return record_gap(schedule, times, tx.now, GapReason.OVERLAP)

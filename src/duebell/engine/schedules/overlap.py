@@ -1,4 +1,7 @@
-"""Create a schedule's runs, and keep them from overlapping. There is no lock to get stuck."""
+"""Create a schedule's runs, and keep them from overlapping.
+
+Overlap is decided by reading the earlier runs, so there is no lock that could get stuck.
+"""
 
 from zlib import crc32
 
@@ -32,7 +35,7 @@ def jitter_for(schedule: Schedule, time: Instant) -> Duration:
 
 
 def add_run(tx: Tx, schedule: Schedule, run: Job) -> Schedule:
-    """Let the run go if it may, or else put it in line."""
+    """Save the run, holding it on the schedule's wait list if it may not overlap an earlier one."""
     if schedule.definition.overlap == "allow":
         save_job(tx, run)
         return schedule
@@ -49,12 +52,12 @@ def runs_per_write(schedule: Schedule) -> int:
 
 
 def is_busy(schedule: Schedule) -> bool:
-    """True only after `advance_line`."""
+    """Whether a run is active or waiting. Call `release_next_run` first, to drop ended runs."""
     return bool(schedule.active or schedule.waiting_runs)
 
 
 def release_next_run(tx: Tx, schedule: Schedule) -> Schedule:
-    """Forget the runs that have ended, and let the next one go if none is left."""
+    """Forget the runs that have ended, and release the next waiting run if none is active."""
     runs = tx.get_all(Job, schedule.active)
     active = tuple(run.id for run in runs if run and has_work_left(tx, run))
     waiting_runs = schedule.waiting_runs
@@ -68,7 +71,7 @@ def release_next_run(tx: Tx, schedule: Schedule) -> Schedule:
 
 
 def cancel_for_replacement(tx: Tx, schedule: Schedule) -> Schedule:
-    """The active runs and the buffered one. A running attempt ends in its own time."""
+    """Cancel the active runs and the buffered one. A running attempt is left to finish."""
     ids = list(schedule.active)
     if schedule.buffered is not None:
         ids.append(schedule.run_id(schedule.buffered))

@@ -1,4 +1,4 @@
-"""What a run's end means for its schedule."""
+"""Update a schedule when one of its runs ends."""
 
 from msgspec.structs import replace
 
@@ -25,12 +25,13 @@ def report_end(tx: Tx, job: Job) -> None:
         schedule = replace(
             schedule, waiting_runs=tuple(t for t in schedule.waiting_runs if t != job.scheduled_for)
         )
-    # Always written: a firing that read this run as unfinished must conflict, and read again.
+    # Saved even if unchanged, so that a concurrent `fire` that saw this run as unfinished conflicts
+    # and reads again.
     save_schedule(tx, overlap.release_next_run(tx, schedule))
 
 
 def recheck_waiting_run(tx: Tx, job: Job) -> Job:
-    """A run that has been in line for long: its schedule may be gone."""
+    """Look again at a run that has waited long: its schedule may be gone, or free to release it."""
     schedule = tx.get(Schedule, job.origin.schedule_id) if job.origin else None
     if schedule is None or job.scheduled_for not in schedule.waiting_runs:
         return cancel_orphan(tx, job)

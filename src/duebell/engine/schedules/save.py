@@ -1,4 +1,4 @@
-"""The one way that a schedule is saved, and what it needs when its wake time has come."""
+"""Save a schedule, which sets its wake time, and wake it when that time comes."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _KEEP_PAYLOAD_EVERY = 7 * DAY
 
 
 def load_timetable(timing: Timing, anchor: Instant) -> Timetable:
-    # Consumers report to schedules and seldom need their times, so they skip this import.
+    # Imported late: consumers update schedules but seldom need their times, and must start fast.
     from duebell.timing.timetable import timetable
 
     return timetable(timing, anchor)

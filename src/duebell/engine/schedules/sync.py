@@ -20,7 +20,7 @@ from duebell.schemas.schedule_actions import SyncItem, SyncRequest, SyncResult
 
 
 def sync(ctx: Context, request: SyncRequest, actor: Actor) -> SyncResult:
-    """Nothing is written unless every declaration is valid."""
+    """Store the declared schedules. Nothing is written unless every declaration is valid."""
     drafts = _draft(ctx, request)
     planned = try_without_writing(ctx, [draft.put for draft in drafts])
     items = []
@@ -66,6 +66,7 @@ def _naming(position: int) -> Iterator[None]:
 
 
 def _leftovers(ctx: Context, request: SyncRequest) -> list[Schedule]:
+    """The owner's stored schedules that it no longer declares."""
     declared = {schedule.id for schedule in request.schedules}
     owned = ctx.store.page(
         Index.WAIT_LIST, [Range(owned_by(request.owner))], limit=4 * bounds.BATCH_SIZE

@@ -70,7 +70,7 @@ def list_keys(ctx: Context, query: PageQuery) -> Page[StoredKey]:
 
 
 def authenticate(ctx: Context, secret: str) -> StoredKey:
-    """Reads the row each time, so that a revocation takes effect at once."""
+    """Find the secret's key. The row is read each time, so a revocation takes effect at once."""
     digest = _digest(secret)
     key = read(ctx, lambda tx: tx.get(StoredKey, digest[:_ID_LENGTH]))
     if key is None or not hmac.compare_digest(key.digest, digest):

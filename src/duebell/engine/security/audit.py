@@ -29,7 +29,7 @@ class Actor(NamedTuple):
 def record(
     ctx: Context, actor: Actor, action: str, targets: Iterable[str], detail: str | None = None
 ) -> None:
-    """The change has landed already, so a failure here is logged and not raised."""
+    """Write an entry per target. The change is already committed, so a failure is only logged."""
     now = ctx.clock.now()
     entries = [
         AuditEntry(

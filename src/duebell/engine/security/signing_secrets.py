@@ -14,7 +14,7 @@ _ID = "webhooks"
 
 
 def active_secrets(ctx: Context) -> list[SigningSecret]:
-    """Reads the row each time, so that a rotation takes effect at once."""
+    """The secrets to sign with. The row is read each time, so a rotation takes effect at once."""
 
     def change(tx: Tx) -> list[SigningSecret]:
         ring = tx.get(Keyring, _ID)
@@ -30,7 +30,7 @@ def rotate(ctx: Context, overlap: Duration) -> list[SigningSecret]:
 
     def change(tx: Tx) -> list[SigningSecret]:
         ring = tx.get(Keyring, _ID) or Keyring(id=_ID)
-        # A write whose answer was lost may have landed.
+        # An earlier try may have been stored and its response lost, so do not rotate twice.
         if all(known.secret != secret for known in ring.secrets):
             ring = tx.save(signing.rotate(ring, secret, overlap, tx.now))
         return ring.active(tx.now)

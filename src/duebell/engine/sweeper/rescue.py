@@ -1,4 +1,4 @@
-"""What a job needs when its wake time has come."""
+"""Rescue a job whose wake time has come: resend its message, end its lease or recheck its hold."""
 
 from functools import partial
 from typing import get_args
@@ -50,7 +50,8 @@ def _rescue(job: Job, tx: Tx) -> Job:
         return job_transitions.expired(job, tx.now) or _recheck(job, tx)
     if job.state is State.QUEUED:
         return job_transitions.expired(job, tx.now) or job_transitions.dispatch(job, tx.now)
-    # It has ended and is not settled. Filing it moves its wake time and has it settled.
+    # The job has ended with after-commit work pending. Saving it unchanged moves its wake time, and
+    # makes `apply` run that work.
     return job
 
 
@@ -67,7 +68,7 @@ def _recheck(job: Job, tx: Tx) -> Job:
 
 
 def recover(ctx: Context) -> None:
-    """After a restart of the only process: every message is gone and every attempt has stopped."""
+    """Resend the messages and end the leases that a restart of a single-process server lost."""
     position: Entry | None = None
     horizon = ctx.clock.now() + ctx.lookahead + RESCUE_AFTER
     published = [

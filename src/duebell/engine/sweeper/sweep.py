@@ -29,7 +29,7 @@ from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane, Message, Recor
 from duebell.model.schedule import Schedule
 
 SHARD = "shard"
-"""The kind of message that hands on the rest of a shard."""
+"""The kind of message that asks another invocation to sweep the rest of a shard."""
 
 _PAGE = 250
 _PAGES_PER_TICK = 16
@@ -56,7 +56,8 @@ def tick(ctx: Context) -> None:
     failure = None
     for part, shard in product(_PARTS, range(shards)):
         try:
-            # With no pages left, the other shards are handed on unread, and so all start at once.
+            # Once the pages are used up, each remaining shard is handed off unread in a message, so
+            # that they are all swept in parallel.
             pages_left -= _sweep(ctx, part, shard, None, pages=min(share, pages_left))
         except Unavailable as error:
             failure = error
@@ -74,11 +75,11 @@ def continue_shard(ctx: Context, message: Message) -> None:
 
 
 def _sweep(ctx: Context, part: str, shard: int, after: Entry | None, pages: int) -> int:
-    """Returns how many full pages were swept."""
+    """Sweep up to `pages` pages, and hand off the rest. Returns how many were full."""
     for swept in range(pages):
         entries = ctx.store.page(Index.LANE, _due(ctx, part), limit=_PAGE, after=after, shard=shard)
         taken_by_others = _wake(ctx, entries)
-        # There is no leader: a sweeper that keeps coming second leaves the shard to the first.
+        # There is no leader. If another sweeper took most of this page, leave the shard to it.
         if len(entries) < _PAGE or taken_by_others > _PAGE // 2:
             return swept
         after = entries[-1]
@@ -94,7 +95,7 @@ def _due(ctx: Context, part: str) -> list[Range]:
 
 
 def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
-    """Returns how many of the rows needed nothing."""
+    """Wake each entry's row. Returns how many turned out not to be due."""
     results = apply(ctx, [partial(_wake_row, entry.key) for entry in entries])
     for entry, result in zip(entries, results, strict=True):
         if isinstance(result, Unreadable) and result.key == entry.key:
@@ -108,7 +109,7 @@ def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
 
 
 def _wake_row(key: str, tx: Tx) -> Record | None:
-    """None if the row is not due: the index that named it lags, or another sweep came first."""
+    """Wake the row, or return None if it is not due: the index lags, or another sweep was first."""
     record = get_swept(tx, key)
     if isinstance(record, Job) and record.state is State.SCHEDULED:
         return save_job(tx, record) if record.run_at <= tx.now + tx.ctx.lookahead else None
@@ -118,7 +119,7 @@ def _wake_row(key: str, tx: Tx) -> Record | None:
 
 
 def _set_aside(ctx: Context, entry: Entry) -> None:
-    """Out of the sweep's way, with its body untouched for someone to look at."""
+    """Move a damaged row to a lane that sweeps skip, keeping its body for someone to inspect."""
     for row in ctx.store.get_many([entry.key]).values():
         places = row.places._replace(lane=(Lane.UNREADABLE, ctx.clock.now()))
         ctx.store.write([[Put(replace(row, places=places), row.version)]])

@@ -1,4 +1,4 @@
-"""The sweeper's own queue: schedules that are due, lines that may move, and shards handed on."""
+"""Handle the sweeper's own queue: due schedules, wait lists to release, and shards to continue."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +16,7 @@ from duebell.model.queue import QueuePause
 from duebell.model.record import Message
 from duebell.model.schedule import Schedule
 
-# These read an index first, so they go one by one, the most urgent kind first.
+# These read an index first, so they cannot share a commit. The most urgent kind is first.
 _STEPS = {
     LimitState.kind: release_waiting,
     QueuePause.kind: release_paused_jobs,
@@ -25,7 +25,7 @@ _STEPS = {
 
 
 def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:
-    """Returns the messages that must come again."""
+    """Act on the due messages, and return those that must be delivered again."""
     firing = [message for message in due if message.kind == Schedule.kind]
     results = apply(ctx, [partial(fire, message) for message in firing])
     failures = {m: r for m, r in zip(firing, results, strict=True) if isinstance(r, Exception)}
@@ -37,5 +37,5 @@ def handle(ctx: Context, due: Sequence[Message]) -> list[Message]:
                 failures[message] = error
     for message, failure in failures.items():
         log.warning("The %s %s was not dealt with: %r", message.kind, message.id, failure)
-    # Anything else would fail again, and its row's wake time brings it back in any case.
+    # Other failures would only recur, and the row's wake time brings the work back in any case.
     return [message for message, failure in failures.items() if is_transient(failure)]

@@ -1,4 +1,8 @@
-"""Do what follows from a job's end. The row keeps a wake time until all of it is done."""
+"""After-commit work: the steps that follow a job's end, such as creating its follow-ups.
+
+The write that ends a job lists them in `Job.pending`. The row keeps a wake time until that list is
+empty, so a sweep finishes whatever a crash leaves undone.
+"""
 
 from collections.abc import Iterable
 from functools import partial
@@ -29,7 +33,7 @@ _STEPS = {
 
 
 def run_after_commit(ctx: Context, records: Iterable[Record]) -> None:
-    """One duty of each job at a time. What fails here is taken up by a later sweep."""
+    """Run the jobs' pending steps, one per job in each commit. A sweep retries what fails."""
     while unfinished := _with_pending(records):
         ready = [
             job
@@ -67,12 +71,13 @@ def _send_dead_letter(ctx: Context, job: Job) -> bool:
 
 
 def _run_step(unfinished: Job, tx: Tx) -> None:
+    """Take the first step off the job's list and do it, unless another process got there first."""
     job = tx.get(Job, unfinished.id)
     if job is None or job.ticket != unfinished.ticket or job.pending[:1] != unfinished.pending[:1]:
         return
     done = save_job(tx, replace(job, pending=job.pending[1:]))
     if effect := _STEPS.get(job.pending[0]):
-        # In the same write, so that it happens exactly once.
+        # The effect shares a write with the shortened list, so it happens exactly once.
         effect(tx, done)
 
 

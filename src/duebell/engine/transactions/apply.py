@@ -14,7 +14,7 @@ T = TypeVar("T")
 def apply(
     ctx: Context, changes: Sequence[Change[T]], seen: Snapshot | None = None
 ) -> list[T | Exception]:
-    """Commit the changes, then settle whatever they leave owing."""
+    """Commit the changes, then run the after-commit work of the jobs that they saved."""
     done = commit(ctx, changes, seen)
     run_after_commit(ctx, done.saved)
     return done.results

@@ -1,4 +1,4 @@
-"""What a consumer has to say about an attempt."""
+"""A consumer's report of how an attempt ended."""
 
 import traceback
 from types import TracebackType
@@ -17,7 +17,7 @@ class Report(Struct, frozen=True):
     error: str | None = None
     traceback: str | None = None
     wait: Duration | None = None
-    """Before the next attempt, in place of the backoff."""
+    """How long to wait before the next attempt, in place of the backoff."""
 
     @classmethod
     def of_exception(cls, error: BaseException) -> Self:

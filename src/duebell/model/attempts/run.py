@@ -17,12 +17,12 @@ class Run:
     local_time: datetime
     """The same moment in the schedule's zone, or in UTC for a one-off job."""
     attempt: int
-    """From 1."""
+    """The number of this attempt, counting from 1."""
     idempotency_key: str
     """The same for every attempt at this job, and different for every other job."""
     schedule_id: str | None = None
     results: list[Any] = field(default_factory=list)
-    """Of the job's `needs`, in order; or else of the job whose `then` it is."""
+    """The results of the job's `needs`, in order; or else that of the job whose `then` it is."""
     failure: Failure | None = None
     """For an `on_failure` job: which job died, and why."""
 
@@ -31,7 +31,7 @@ class Run:
 
     @property
     def time_left(self) -> timedelta:
-        """Until the attempt times out."""
+        """How long until the attempt times out."""
         return self.read_time_left()
 
     @property

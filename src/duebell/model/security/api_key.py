@@ -1,3 +1,5 @@
+"""An API key's record, and the roles that a key can have."""
+
 from enum import StrEnum
 from typing import Literal
 

@@ -1,3 +1,5 @@
+"""An entry in the audit record."""
+
 from duebell.base.time import Instant
 from duebell.model.record import Lane, Places, Record
 

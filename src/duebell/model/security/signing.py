@@ -17,7 +17,7 @@ class SigningSecret(Struct, frozen=True, omit_defaults=True):
 
 
 class Keyring(Record, frozen=True, kw_only=True):
-    """A deployment has one. The newest secret is first."""
+    """A deployment's signing secrets, newest first."""
 
     kind = "keyring"
 
@@ -28,7 +28,7 @@ class Keyring(Record, frozen=True, kw_only=True):
 
 
 def rotate(ring: Keyring, secret: str, overlap: Duration, now: Instant) -> Keyring:
-    """No earlier secret outlasts the overlap, so an overlap of zero revokes them all."""
+    """Add a secret. Earlier ones expire within `overlap`, so zero revokes them all at once."""
     end = now + overlap
     earlier = [replace(s, expires_at=min(s.expires_at or end, end)) for s in ring.active(now)]
     kept = earlier if overlap else []
