@@ -1,4 +1,4 @@
-"""Answers API Gateway."""
+"""Serves the HTTP API, behind API Gateway."""
 
 from typing import Any
 

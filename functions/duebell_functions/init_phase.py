@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def init_phase() -> Iterator[None]:
-    """Modules and botocore's models last as long as the process, and walking them is slow."""
+    """Exempt what is set up inside from collection: it never dies, and walking it is slow."""
     gc.disable()
     try:
         yield

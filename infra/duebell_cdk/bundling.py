@@ -30,7 +30,7 @@ class BundlingError(Exception):
 
 @dataclass(frozen=True)
 class Target:
-    """What the code must run on, in uv's terms."""
+    """What the code must run on, as uv names it."""
 
     python: str
     platform: str
@@ -88,7 +88,7 @@ def assemble(directory: Path, target: Target, user_code: UserCode | None = None)
 
 
 def compile_bytecode(directory: Path, target: Target) -> bool:
-    """Lambda's disk is read-only, so it would compile every module at every cold start."""
+    """Precompile the code, or Lambda's read-only disk has it compiled at every cold start."""
     interpreter = _find_interpreter(target.python)
     if interpreter is None:
         return False

@@ -41,7 +41,7 @@ def new_queue_name(name: object, taken: Collection[str]) -> None:
 
 
 def webhook_networks(networks: Sequence[str]) -> str:
-    """Returns them as the relay reads them."""
+    """Check the CIDRs, and return them in the form that the relay reads."""
     if isinstance(networks, str):
         raise TypeError(f"webhook_networks: give a list, such as [{networks!r}]")
     for network in networks:

@@ -35,7 +35,7 @@ def create_queue(
 
 
 def visibility_for(function_timeout: Duration) -> Duration:
-    """AWS's advice, which leaves Lambda room to try a throttled batch again."""
+    """The visibility timeout that AWS advises, which lets Lambda retry a throttled batch."""
     return Duration.seconds(6 * function_timeout.to_seconds())
 
 
@@ -59,7 +59,7 @@ def feed(
 
 def send_access(*queues: sqs.IQueue) -> iam.PolicyStatement:
     # On AWS the pattern matches sqs:SendMessage alone, which covers batches. Emulators that
-    # enforce IAM ask for sqs:SendMessageBatch, a name that policy linters refuse.
+    # enforce IAM ask for sqs:SendMessageBatch, a name that policy linters reject.
     return iam.PolicyStatement(
         actions=["sqs:SendMessage*"], resources=[queue.queue_arn for queue in queues]
     )

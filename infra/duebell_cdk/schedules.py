@@ -20,7 +20,7 @@ class DeclaredSchedules:
         self._apps: dict[tuple[Path, str], dict[str, str]] = {}
 
     def add(self, queue: str, code: UserCode, consumer: Consumer) -> None:
-        """Of the consumers that share an app, the first speaks for it."""
+        """Sync this consumer's app, unless an earlier consumer has the same one."""
         if (code.directory, code.app) in self._apps:
             return
         module = code.app.partition(":")[0]
@@ -51,7 +51,7 @@ class DeclaredSchedules:
 
 @jsii.implements(IStableStringProducer)
 class _Revision:
-    """Worked out at synthesis, as the environment can grow until then."""
+    """A value that is worked out at synthesis, as the environment can grow until then."""
 
     def __init__(self, function: lambda_.Function) -> None:
         self._resource = cast(lambda_.CfnFunction, function.node.default_child)

@@ -9,6 +9,7 @@ INDEXES = {
     "by_lane": ("lane", "lane_at"),
     "by_group": ("grp", "grp_at"),
     "by_owner": ("owner", "owner_at"),
+    # The wait-list index. Its stored name keeps its spelling.
     "by_line": ("line", "line_at"),
 }
 READS = ["dynamodb:GetItem", "dynamodb:BatchGetItem"]

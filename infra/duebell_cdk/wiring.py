@@ -58,11 +58,11 @@ class Wiring:
         return self._settings | {"DUEBELL_QUEUES": queues}
 
     def final_environment(self) -> dict[str, str]:
-        """For a container, whose variables cannot be set again when a queue is added."""
+        """The variables for a container, which cannot be set again when a queue is added."""
         return self._settings | {"DUEBELL_QUEUES": self._json_at_synthesis(lambda: self._queues)}
 
     def final_settings(self) -> str:
-        """The same, as one JSON object."""
+        """The variables of `final_environment`, as one JSON object."""
         return self._json_at_synthesis(lambda: self._settings | {"DUEBELL_QUEUES": self._queues})
 
     def engine_access(self, *, manages_keys: bool = False) -> list[iam.PolicyStatement]:

@@ -66,7 +66,7 @@ class Monitoring(Construct):
             self._alarm("NoWorker", about, self._own("QueuesWithoutWorker", "Minimum"))
 
     def watch_plain_dead_letters(self, name: str, dead_letters: sqs.IQueue) -> None:
-        # These are not copies: the work stays undone until someone empties the queue.
+        # Unlike dead jobs' copies, these messages are work that stays undone until redriven.
         about = (
             f"The subscriber of queue {name} failed messages; they are in its dead-letter queue."
         )

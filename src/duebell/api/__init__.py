@@ -1,1 +1,1 @@
-"""The HTTP API, as one function from an API Gateway event to its answer."""
+"""The HTTP API, as one function from an API Gateway event to its response."""

@@ -1,4 +1,4 @@
-"""The API's front door."""
+"""The API's entry point: authorize a request, route it, and turn errors into responses."""
 
 import base64
 import re

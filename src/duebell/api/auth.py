@@ -15,7 +15,7 @@ from duebell.model.security.api_key import Role, StoredKey
 def authorize(
     ctx: Context, route: Route | None, headers: Mapping[str, str], *, require_keys: bool
 ) -> StoredKey | None:
-    """With no route, a key is still needed to learn that there is none."""
+    """Check the caller's key. An unknown path needs one too, before it gets its 404."""
     if not require_keys:
         _require_local_caller(headers)
     needed = route.role if route else Role.VIEWER

@@ -63,7 +63,7 @@ class Route:
     method: str
     path: str
     role: Role | None
-    """The least that a key needs. With None, no key is needed."""
+    """The lowest role that may call the route. With None, no key is needed."""
     handler: Callable[..., Result]
     status: int = 200
 

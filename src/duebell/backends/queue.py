@@ -1,4 +1,4 @@
-"""Queues are fast, precise timers. The store stays the truth, so they may lose or repeat."""
+"""The queue protocols. Messages are only timers, so a queue may lose or repeat them."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -16,4 +16,4 @@ class ExternalQueues(Protocol):
     """Queues that other programs read: plain queues, and the dead-letter queue."""
 
     def send(self, queue: str, json: str) -> None:
-        """Raises Unavailable."""
+        """Send one message, or raise Unavailable."""

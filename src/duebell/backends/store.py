@@ -14,12 +14,13 @@ END_OF_TIME: Instant = 10**17 - 1
 
 
 class Index(StrEnum):
-    """Named as the fields of Places are."""
+    """The indexes. Members are named after the fields of `Places`, and values are stored names."""
 
     LANE = "lane"
     GROUP = "group"
     OWNER = "owner"
     WAIT_LIST = "line"
+    """Lists waiting jobs, and also each owner's schedules. The stored name keeps its spelling."""
 
 
 class Row(Struct, frozen=True):
@@ -53,9 +54,9 @@ Write: TypeAlias = Put | Delete
 class Result(Enum):
     WRITTEN = auto()
     CONFLICT = auto()
-    """A condition failed, perhaps because this very write landed once already."""
+    """A condition failed, perhaps because this same write was stored already."""
     UNAVAILABLE = auto()
-    """No answer. The write may have landed."""
+    """The store did not respond. The write may have been stored."""
 
 
 class Range(NamedTuple):

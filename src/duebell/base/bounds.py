@@ -21,18 +21,18 @@ TRACEBACK_BYTES = 4 * KIB
 ATTEMPTS_KEPT = 20
 
 CATCH_UP = 500
-"""Runs from one outage, or from one backfill."""
+"""The most runs that one outage, or one backfill, may create."""
 WAITING_RUNS = 1000
 RUNS_KEPT = 20
 GAPS_KEPT = 10
 CALENDAR_DATES = 1000
 
 CHAIN_JOBS = 40
-"""With a blob each, they still fit in one transaction of 100 writes."""
+"""The most jobs in a chain. With a blob each, they still fit in one transaction of 100 writes."""
 CHAIN_DEPTH = 10
 CHAIN_PAYLOAD_BYTES = KIB * KIB
 SPEC_BYTES = 96 * KIB
-"""A job's terms with those of its chain, large payloads aside."""
+"""The largest spec of a job with those of its chain, large payloads aside."""
 
 CONCURRENCY = 500
 RATE = 1_000_000

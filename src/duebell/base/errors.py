@@ -1,4 +1,4 @@
-"""Refusals. The API turns each into a problem document, and the client turns it back."""
+"""Errors. The API turns each into a problem document, and the client turns it back."""
 
 from typing import ClassVar
 
@@ -40,7 +40,7 @@ class Invalid(DuebellError, ValueError):
 
 
 class Unavailable(DuebellError):
-    """Try again. A write that ended this way may still have landed."""
+    """Try again. A write that ended this way may still have been stored."""
 
     status = 503
 

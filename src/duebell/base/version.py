@@ -1,1 +1,3 @@
+"""Duebell's version."""
+
 VERSION = "0.1.0"

@@ -25,7 +25,7 @@ Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for whoever
 def connect() -> Iterator["Client"]:
     from duebell.sdk.client.client import Client
 
-    # The HTTP library would refuse such a key by quoting it.
+    # The HTTP library would reject such a key with an error that quotes it.
     if not re.fullmatch(r"[ -~]*", os.environ.get("DUEBELL_API_KEY", "").strip()):
         raise Invalid("DUEBELL_API_KEY: has a character that no key has; copy it again")
     # One payload with a very long integer would make a whole list unreadable.

@@ -1,3 +1,5 @@
+"""The entry point of the `duebell` command: gather the commands, run one, and report errors."""
+
 import io
 import os
 import sys
@@ -71,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    # Read here, as a command line that does not parse must also be refused in JSON.
+    # Read here, as a command line that does not parse must also be reported in JSON.
     as_json = "--json" in arguments
     try:
         _require_text(arguments)

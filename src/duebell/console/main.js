@@ -20,7 +20,7 @@ let timer;
 let turn = 0;
 let statusAt = 0;
 
-/** Whatever is in flight is dropped when it lands. */
+/** Starts a new refresh. Responses to earlier ones are dropped when they arrive. */
 function nextTurn() {
   clearTimeout(timer);
   return ++turn;

@@ -12,7 +12,7 @@ _PROBLEMS_SHOWN = 5
 
 
 def reject(field: str, cause: str) -> PydanticCustomError:
-    """For a rule across fields, which pydantic would report against the whole model."""
+    """An error for a rule across fields, which pydantic would report against the whole model."""
     return PydanticCustomError("refused", "{cause}", {"field": field, "cause": cause})
 
 

@@ -27,7 +27,7 @@ def check_id(value: str) -> str:
 
 
 def require_id(value: str) -> None:
-    """For an id that comes in a path."""
+    """Validate an id that comes in a URL's path."""
     try:
         check_id(value)
     except ValueError as error:
@@ -106,7 +106,7 @@ def resolve(field: str, moment: datetime, timezone: str | None) -> Instant:
 
 
 def require_zone(field: str, moment: datetime, timezone: str | None) -> Instant:
-    """For a time whose zone is known only after validation."""
+    """Resolve a time whose zone is known only after validation."""
     try:
         return in_zone(moment, timezone)
     except ValueError as error:

@@ -67,7 +67,7 @@ class JobBody(WebhookFields):
     @model_validator(mode="before")
     @classmethod
     def _count_chain(cls, data: object) -> object:
-        # Before its jobs are validated, which for a body full of them would take many seconds.
+        # Check the chain's size first, as validating a body full of jobs would take many seconds.
         if isinstance(data, dict) and (field := next(filter(data.get, _LINKS), None)):
             chain = [data]
             for job in chain:
@@ -88,7 +88,7 @@ class JobBody(WebhookFields):
         return self
 
     def fingerprint(self) -> str:
-        """Equal for requests that ask for the same thing, however they spell it."""
+        """A hash that is equal for requests that ask for the same thing, however they spell it."""
         fields = _as_asked(self)
         fields.pop("id", None)
         return blake2b(msgspec.json.encode(fields, order="sorted"), digest_size=8).hexdigest()
@@ -149,6 +149,7 @@ class JobTerms(Response):
     on_failure: "list[LinkedTerms]"
 
 
+# The options of a job in a chain. The name is public, so it keeps its spelling.
 class LinkedTerms(JobTerms):
     delay: float
 

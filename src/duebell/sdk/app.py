@@ -29,7 +29,7 @@ class App:
         self.name = name
         self.schedules: list[dict[str, object]] = []
         self.tasks: dict[str, Task[Any, Any]] = {}
-        """By name, and by each alias."""
+        """The tasks, by name and by each alias."""
         self.fallback_task: Task[Any, Any] | None = None
         self.wrappers: list[Callable[[Run], AbstractContextManager[Any]]] = []
 

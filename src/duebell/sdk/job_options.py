@@ -7,7 +7,7 @@ from duebell.base.time import DurationLike, TimeLike
 from duebell.sdk.retry import Retry
 
 JobBody: TypeAlias = Mapping[str, object]
-"""As the HTTP API takes it. `task.job(payload)` makes one."""
+"""A job as the HTTP API takes it. `task.job(payload)` makes one."""
 
 
 class Limit(TypedDict, total=False):

@@ -1,3 +1,5 @@
+"""The retry options that a user gives to a task or a job."""
+
 from dataclasses import dataclass
 
 from duebell.base import bounds
@@ -10,7 +12,7 @@ class Retry:
     """How often to try. What a job leaves out comes from its task, then from the defaults."""
 
     attempts: int | None = None
-    """Counting the first."""
+    """The most attempts to make, counting the first."""
     backoff: DurationLike | None = None
     """The wait after the first failure. It doubles after each."""
     max_backoff: DurationLike | None = None

@@ -30,6 +30,7 @@ class Task(Generic[P, R]):
         self.name = name
         self.queue = queue
         self.terms = terms
+        """The task's default retry policy and timeout. The public name keeps its spelling."""
         self._handler = handler
         self._reader = PayloadReader(_payload_type(name, handler))
 

@@ -13,7 +13,7 @@ from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.retry import RetryPolicy
 from duebell.targets.base import Target
 
-# A hand-off fails only when SQS or a permission does, which takes longer to mend than a minute.
+# A hand-off fails only when SQS or a permission does, which takes longer to fix than a minute.
 _DEFAULTS = TaskTerms(RetryPolicy(attempts=12, backoff=2 * SECOND, max_backoff=HOUR))
 
 

@@ -139,7 +139,7 @@ def _own_settings() -> Iterator[None]:
 
 @contextmanager
 def _every_client_calls(kit: Kit) -> Iterator[None]:
-    """Even one that was made on import, with the address of a real scheduler."""
+    """Route every client to the kit, even one made on import with a real scheduler's address."""
 
     def send(
         self: Transport, method: str, url: str, body: bytes, headers: Mapping[str, str], once: bool

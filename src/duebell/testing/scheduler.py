@@ -18,6 +18,8 @@ from duebell.testing.clock import FakeClock
 
 
 class HttpAnswer(NamedTuple):
+    """An HTTP response from the API. The name is public, so it keeps its spelling."""
+
     status: int
     headers: Mapping[str, str]
     text: str

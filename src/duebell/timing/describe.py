@@ -71,7 +71,7 @@ def _time_of_day(cron: Cron) -> str:
 
 
 def _past_the_hour(minutes: tuple[int, ...], hours: tuple[int, ...]) -> str | None:
-    """For one minute, or evenly spaced ones, in one stretch of hours."""
+    """Describe one minute, or evenly spaced ones, in one stretch of hours."""
     (first, last), *others = _stretches(hours)
     step = 60 // len(minutes)
     even = len(minutes) > 1 and minutes == tuple(range(0, 60, step)) and 60 % step == 0

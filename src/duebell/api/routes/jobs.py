@@ -38,7 +38,7 @@ def create_job(call: Call, body: JobRequest) -> Upserted[JobInfo]:
 def create_jobs(call: Call, body: schemas.JobBatch) -> schemas.JobBatchResult:
     """Create up to 500 jobs
 
-    Each succeeds or fails on its own. The answer has an item for each, in order.
+    Each succeeds or fails on its own. The response has an item for each, in order.
     """
     results = with_accepted(partial(submit.submit, call.ctx), try_each(JobRequest.parse, body.jobs))
     return schemas.JobBatchResult(items=list(map(_batch_item, results)))
@@ -117,7 +117,7 @@ def replay_job(call: Call, id: str) -> JobInfo:
 def cancel_group(call: Call, group: str) -> schemas.GroupCancellation:
     """Cancel a group's unfinished jobs
 
-    None of them starts after this answer. If complete is false, some are still to be marked.
+    None of them starts after this response. If complete is false, some are still to be marked.
     """
     schemas.JobFilter.parse({"group": group})
     cancellation = cancel.cancel_group(call.ctx, group)

@@ -46,7 +46,7 @@ def put_schedule(call: Call, id: str, body: schemas.ScheduleRequest) -> Upserted
 def put_schedules(call: Call, body: schemas.ScheduleBatch) -> schemas.ScheduleBatchResult:
     """Create or replace up to 500 schedules
 
-    Each succeeds or fails on its own. The answer has an item for each, in order.
+    Each succeeds or fails on its own. The response has an item for each, in order.
     """
     parsed = try_each(schemas.NamedSchedule.parse, body.schedules)
     results = with_accepted(partial(define.put_many, call.ctx), parsed)

@@ -30,7 +30,7 @@ _threads = ThreadPoolExecutor(_PARALLEL_CALLS, thread_name_prefix="duebell-aws")
 def in_parallel(call: Callable[[T], U], items: Sequence[T]) -> list[U]:
     if len(items) <= 1:
         return list(map(call, items))
-    # A share for each thread, as a future for each call would wake this thread as often.
+    # Each thread gets a share of the items, as a future per call would wake this thread for each.
     shares = chunks(items, math.ceil(len(items) / _PARALLEL_CALLS))
     return list(chain.from_iterable(_threads.map(lambda share: list(map(call, share)), shares)))
 

@@ -72,7 +72,7 @@ class DynamoStore:
         return list(islice(heapq.merge(*pages, reverse=descending), limit))
 
     def shards(self) -> int:
-        """The most that any writer has ever used, so that lowering the setting strands no row."""
+        """The most shards that any writer has used, so that lowering the setting hides no row."""
         return max(self._write_shards, self._recorded_shards() or 0)
 
     def _recorded_shards(self) -> int | None:
@@ -161,7 +161,7 @@ class DynamoStore:
                 ":low": {"S": sort_key(low)},
                 ":high": {"S": sort_key(high)},
             },
-            # It holds the key too, and botocore takes time over each attribute.
+            # The sort key includes the row's key, and botocore is slow on each extra attribute.
             "ProjectionExpression": "#at",
             "ScanIndexForward": not descending,
         }

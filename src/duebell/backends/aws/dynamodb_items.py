@@ -25,12 +25,13 @@ INDEXES = {
     Index.LANE: IndexLayout("by_lane", "lane", sharded=True),
     Index.GROUP: IndexLayout("by_group", "grp", sharded=True),
     Index.OWNER: IndexLayout("by_owner", "owner", sharded=False),
+    # The stored names keep their spelling.
     Index.WAIT_LIST: IndexLayout("by_line", "line", sharded=False),
 }
 
 
 def sort_key(entry: Entry) -> str:
-    """DynamoDB orders equal sort keys as it likes, and a cursor across shards needs one order."""
+    """The time, then the key: DynamoDB orders ties as it likes, and a cursor needs one order."""
     return f"{entry.at:017d}#{entry.key}"
 
 
@@ -57,7 +58,7 @@ def to_item(row: Row, shards: int) -> Item:
 
 
 def to_row(item: Item) -> Row:
-    """Takes items that were edited by hand too: the codec says what is wrong with them."""
+    """Read an item leniently, as it may have been edited by hand. The codec reports any damage."""
     return Row(
         key=item["pk"]["S"],
         version=int(item.get("version", {}).get("N", 0)),

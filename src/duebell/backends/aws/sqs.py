@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 BATCH_SIZE = 10
 _LONGEST_DELAY = 900
-# Time for a slow poll or a cold start. Lambda bills for whatever is left of it.
+# Messages arrive this early, to absorb a slow poll or a cold start. Lambda bills for the wait.
 _HEAD_START = SECOND * 8 // 10
 _SENDS = 3
-# Valid in JSON but refused by SQS. They can only occur in strings, where an escape means the same.
+# Valid in JSON but rejected by SQS. They occur only in strings, where an escape means the same.
 _ESCAPES = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
 
 

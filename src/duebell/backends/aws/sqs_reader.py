@@ -28,7 +28,7 @@ class SqsReader:
         self.queue = queue
         self._url = url
         self.server_time: Instant | None = None
-        """By AWS's clock, when the last poll was answered; good to half a second."""
+        """The time of the last poll's response by AWS's clock, good to half a second."""
 
     def receive(self, most: int) -> list[tuple[Message, str]]:
         """Each message with its receipt. One that cannot be read is left to the redrive policy."""

@@ -104,7 +104,7 @@ def revoke(
 def _reach(
     stack: str | None, scheduler: str | None, db: Path | None
 ) -> Iterator[tuple[str | None, "Keys | StoredKeys"]]:
-    """A file does not know the address of its server, so it has no URL."""
+    """Yield the API's URL and the keys to manage. A database file has no URL."""
     if scheduler and not stack:
         raise Invalid("--scheduler: goes with --stack")
     if stack and not db:

@@ -1,4 +1,4 @@
-"""Keys, straight from the store: the way to the first key, and back in when all are lost."""
+"""Manage keys directly in the store, to make the first one or to recover when all are lost."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -75,7 +75,8 @@ def worker(
     except AWS_ERRORS as error:
         raise Invalid(f"AWS: {error}") from None
     if sync:
-        # The queue tells it from a deployed app of the same name, whose schedules it would delete.
+        # The queue in the owner's name tells this app from a deployed one of the same name, whose
+        # schedules the sync would otherwise delete.
         owner = tasks.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
         sync_declared(ctx, owner, tasks.schedules)
     node = worker_node(ctx, settings, tasks, Pool(tuple(queues), concurrency), timeout * SECOND)

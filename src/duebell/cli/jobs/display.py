@@ -1,4 +1,4 @@
-"""Jobs, for people."""
+"""Format jobs for the terminal."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

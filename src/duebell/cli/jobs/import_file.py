@@ -33,7 +33,7 @@ class JobLine(NamedTuple):
     size: int
     run_at: Instant | None
     queues: dict[str, str]
-    """By the field that names each."""
+    """The queues that the job uses, keyed by the field that names each."""
 
 
 def read_jobs(path: Path, id_prefix: str) -> list[JobLine]:

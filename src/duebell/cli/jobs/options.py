@@ -29,7 +29,7 @@ def given(**fields: object) -> dict[str, Any]:
 
 
 def read_json(option: str, text: str | None) -> msgspec.Raw | None:
-    """It stays text, so that its numbers keep every digit."""
+    """Read an option's JSON. It stays text, so that its numbers keep every digit."""
     if text is None:
         return None
     try:

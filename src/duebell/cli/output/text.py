@@ -48,7 +48,7 @@ def say(line: str = "") -> None:
 
 
 def remark(line: str) -> None:
-    """For the person, and not for the next command in a pipe."""
+    """Print a line that is meant for the person, and not for the next command in a pipe."""
     sys.stdout.flush()
     print(printable(line), file=sys.stderr)
 

@@ -83,7 +83,7 @@ def define(
             paused=paused or None,
         )
         if job or attempts is not None:
-            # The API replaces a schedule's job whole, so its other terms are sent again.
+            # The API replaces a schedule's job whole, so its other options are sent again.
             base = fields.get("job") or (_as_body(stored.job) if stored else {})
             fields["job"] = with_attempts(_merge(base, job), attempts)
         if not stored and "job" not in fields:

@@ -1,4 +1,4 @@
-"""Schedules, for people."""
+"""Format schedules for the terminal."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

@@ -129,7 +129,7 @@ class Document:
         elif _NUMBER_TO_SOME.fullmatch(text):
             cause = "quote it for text, or write a plain decimal number"
             self._reject(node, place, f"YAML readers disagree on {text}; {cause}")
-        # Other fields have a type, which settles what the word means.
+        # Other fields have a type, which decides what the word means.
         elif "payload" in place and text.lower() in _BOOLEAN_TO_SOME:
             cause = "quote it for text, or write true or false"
             self._reject(node, place, f"YAML readers disagree on {text}; {cause}")

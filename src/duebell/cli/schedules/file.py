@@ -49,7 +49,7 @@ class ScheduleFile:
         listed = outline.get("schedules")
         self.schedules: list[Any] = listed if isinstance(listed, list) else []
         self.descriptions: dict[str, str] = {}
-        """By id."""
+        """Each schedule's timing in words, by id."""
         problems = [*self._validate(_Outline, outline, ()), *self._check_schedules()]
         # A value that could not be read would be reported again, as a bad field.
         unread = {problem.line for problem in self._document.problems}
@@ -63,7 +63,7 @@ class ScheduleFile:
             _Owner.parse({"owner": spelling})
 
     def locate(self, error: DuebellError) -> DuebellError:
-        """A server's refusal, with the line that it is about."""
+        """Add to a server's error the line of the file that it is about."""
         if match := re.match(r"schedules\[(\d+)\]\.(.*)", error.detail, re.DOTALL):
             return self._error([self._problem((*self._root, int(match[1])), match[2])])
         for position, id in enumerate(self.descriptions):

@@ -1,4 +1,4 @@
-// The brake: queues, with pause and resume.
+// The list of queues, with pause and resume.
 
 import { call } from "../lib/api.js";
 import { h } from "../lib/dom.js";

@@ -36,7 +36,7 @@ class Keys(Section):
         role: Literal["viewer", "producer", "admin"] = "producer",
         expires_in: DurationLike | None = None,
     ) -> NewKey:
-        """The answer's `key` is shown this once."""
+        """The response's `key` is shown this once."""
         body = {"name": name, "role": role, "expires_in": expires_in}
         return self._http.call(NewKey, "POST", "keys", body=body, once=True)
 
@@ -57,7 +57,7 @@ class Audit(Section):
 
 class Webhooks(Section):
     def secrets(self) -> list[SecretInfo]:
-        """Those that sign now, newest first."""
+        """The secrets that sign now, newest first."""
         return self._http.call(SecretList, "GET", "webhooks", "secrets").items
 
     def rotate(self, *, overlap: DurationLike | None = None) -> list[SecretInfo]:

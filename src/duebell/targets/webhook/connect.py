@@ -54,7 +54,7 @@ def _resolve(host: str, port: int, seconds: float) -> list[str]:
 def _connect(addresses: list[str], port: int, deadline: float) -> socket.socket:
     *earlier, last = addresses
     for address in earlier:
-        # An address that never answers must leave time for the next.
+        # An address that never responds must leave time for the next.
         with suppress(OSError):
             return _open(address, port, (deadline - time.monotonic()) / 2)
     return _open(last, port, deadline - time.monotonic())

@@ -22,7 +22,7 @@ from duebell.targets.webhook.connect import connect
 NETWORK_ERRORS = (OSError, HTTPException, HTTPError)
 RESPONSE_BYTES = 32 * 1024
 
-# urllib3 logs the whole URL when an answer's headers are malformed.
+# urllib3 logs the whole URL when a response's headers are malformed.
 _sending = ContextVar("sending", default=False)
 logging.getLogger("urllib3.connection").addFilter(lambda _: not _sending.get())
 
@@ -31,7 +31,7 @@ class WebhookResponse(NamedTuple):
     status: int
     retry_after: str | None
     body: bytes
-    """Its start, or nothing if that did not arrive in time."""
+    """The start of the body, or nothing if that did not arrive in time."""
 
 
 class _Plain(HTTPConnection):
@@ -64,7 +64,7 @@ def send_request(
     try:
         with connect(host, connection.port, allowed, seconds) as sock, closing(connection):
             connection.connected = sock
-            # A server may answer, say with 413, and hang up before it has read the body.
+            # A server may respond, say with 413, and hang up before it has read the body.
             with suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(
                     target.method,
@@ -79,7 +79,7 @@ def send_request(
                 if time.monotonic() >= deadline:
                     raise TimeoutError
                 start = b""
-                # The status has settled the outcome; the body is only for the record.
+                # The status has decided the outcome; the body is only for the record.
                 with suppress(*NETWORK_ERRORS):
                     start = response.read(RESPONSE_BYTES)
                 return WebhookResponse(response.status, response.headers.get("retry-after"), start)

@@ -1,4 +1,4 @@
-"""What a receiver's answer means for the job."""
+"""What a receiver's response means for the job."""
 
 import json
 import re

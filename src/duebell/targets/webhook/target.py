@@ -26,7 +26,7 @@ from duebell.targets.webhook.signature import signature_headers
 _DEFAULTS = TaskTerms(
     RetryPolicy(attempts=17, backoff=10 * SECOND, max_backoff=4 * HOUR), timeout=30 * SECOND
 )
-# The rest is for ending by itself, before the consumer abandons the attempt.
+# A request gets this share of the timeout, so that it ends before the consumer abandons it.
 _SHARE_OF_TIMEOUT = 0.95
 
 
@@ -86,7 +86,7 @@ class WebhookTarget(Target):
 
 
 def _cause(error: BaseException) -> str:
-    """Never the exception's own message, which may quote the request or the answer."""
+    """Describe an error without its own message, which may quote the request or the response."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate was refused ({getattr(error, 'verify_message', 'not valid')})"
     return (isinstance(error, OSError) and error.strerror) or type(error).__name__

@@ -1,4 +1,4 @@
-"""Requests that AWS refuses and moto lets through."""
+"""Requests that AWS rejects and moto lets through."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-// Between a schedule, the values of its form, and requests. An edit sends only what was changed.
+// Converts a schedule to form values, and those to a request. An edit sends only what changed.
 
 import { exactDuration, localZone } from "../../lib/format.js";
 import { indent, JsonText } from "../../lib/json.js";

@@ -19,7 +19,7 @@ export function livePreview() {
     clearTimeout(timer);
     timer = setTimeout(async () => {
       const content = await describe(request).catch((error) => notice("warn", error.message));
-      // Answers can arrive out of order.
+      // Responses can arrive out of order.
       if (asked === wanted) update(element, content);
     }, TYPING_PAUSE);
   }
