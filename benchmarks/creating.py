@@ -1,4 +1,4 @@
-"""Creating jobs over HTTP from one client, each on disk before its answer."""
+"""Creating jobs over HTTP from one client, each on disk before its response."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping

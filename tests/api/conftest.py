@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def while_running(script, local):
-    """Make one request from inside the attempt of the job "busy", and return its answer."""
+    """Make one request from inside the attempt of the job "busy", and return its response."""
 
     def call(method, url, body=None):
         responses = []

@@ -102,5 +102,5 @@ def test_openapi_defines_every_schema_that_it_refers_to(local):
 def test_the_manual_lists_every_route(local):
     manual = (DOCS / "api.md").read_text() + (DOCS / "schedules.md").read_text()
     documented = re.findall(r"^\| `([A-Z]+) (/\S*)` \|", manual, re.MULTILINE)
-    # The OpenAPI document has only the routes that answer in JSON.
+    # The OpenAPI document has only the routes that respond in JSON.
     assert set(documented) == operations(local) | {("GET", "/metrics")}

@@ -24,7 +24,7 @@ for name in ("limited", "urgent", "bulk", "steady", "draining", "logged"):
 CfnOutput(stack, "WorkerRoleArn", value=worker.role_arn)
 CfnOutput(stack, "Sweeper", value=stack.scheduler.sweeper_function.function_name)
 
-# The emulator refuses alarms that use metric math.
+# The emulator rejects alarms that use metric math.
 for name in ("DeadJob", "LateRun"):
     stack.scheduler.monitoring.node.try_remove_child(name)
 

@@ -27,7 +27,7 @@ REGION = "us-east-1"
 
 
 class Ministack:
-    """It speaks TLS, as the bootstrap bucket and the stack's queues refuse anything else."""
+    """It speaks TLS, as the bootstrap bucket and the stack's queues reject anything else."""
 
     def __init__(self, directory: Path):
         self.directory = directory
@@ -86,7 +86,7 @@ class Ministack:
             "MINISTACK_SSL_CERT": str(self.certificate),
             "MINISTACK_SSL_KEY": str(self._key),
             "SFTP_ENABLED": "0",
-            # Functions inherit this, and need it to answer CloudFormation.
+            # Functions inherit this, and need it to respond to CloudFormation.
             "SSL_CERT_FILE": str(self.certificate),
             "TMPDIR": str(self.directory / "tmp"),
             "USE_SSL": "1",

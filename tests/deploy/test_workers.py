@@ -71,7 +71,7 @@ def test_an_earlier_queue_is_served_first(deployment, fleet):
 
     fleet.wait_until(lambda: len(fleet.jobs("end")) == 16)
     order = [id.partition("-")[0] for id in fleet.jobs("start")]
-    # A slow answer looks like an empty queue, so on a busy machine a job or two may slip ahead.
+    # A slow response looks like an empty queue, so on a busy machine a job or two may slip ahead.
     assert order[:10].count("urgent") == 8, order
 
 

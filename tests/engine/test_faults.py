@@ -1,4 +1,4 @@
-"""What a lagging index, a lost answer or a damaged row does."""
+"""What a lagging index, a lost response or a damaged row does."""
 
 from unittest.mock import patch
 

@@ -35,7 +35,7 @@ class Checker:
     def __init__(self):
         self.jobs = {}
         self.open = set()
-        """Jobs that have not ended, or are not settled."""
+        """Jobs that have not ended, or have after-commit work pending."""
         self.made = 0
         self._schedules = {}
         self._lease_holders = {}
@@ -109,7 +109,7 @@ class Checker:
                 require(body, "1: a job was deleted", id)
                 changes.append((self.row(id), decode(body)))
                 self.jobs[id] = changes[-1][1]
-        # Ends before starts, as one write may pass a slot or a turn on.
+        # Check ends before starts, as one write may end a job and release the next.
         for before, after in changes:
             self._check_change(process, before, after)
         for before, after in changes:
@@ -143,7 +143,8 @@ class Checker:
         if before["state"] in ("succeeded", "cancelled"):
             require(state == before["state"], "1: an ended job came back", id)
         if before.get("hold") == "earlier_run" and state == "dead":
-            # It expired in line. Its on_failure jobs are an alert, and rightly wait for nothing.
+            # It expired while waiting. Its on_failure jobs are an alert, and rightly wait for
+            # nothing.
             self._out_of_turn.add((after["origin"]["schedule_id"], after["scheduled_for"]))
         if "lease" in before and "lease" not in after:
             self._check_release(process, before, after)

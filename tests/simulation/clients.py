@@ -48,7 +48,7 @@ class Clients:
         self.world.spawn(run, self.world.seconds(within))
 
     def _request(self, call):
-        """Repeated until it is answered, each time by another API process. None for a refusal."""
+        """Repeat until there is a response, each time in another API process. None if rejected."""
         while True:
             try:
                 return call(self.deployment.new_process())
@@ -90,7 +90,7 @@ class Clients:
         if self._chance(0.2):
             body["group"] = f"g{self.random.randrange(2 * self._variants)}"
         request = JobRequest.parse(body)
-        # Only a repeat that meets its own job, cancelled with its group, is refused.
+        # Only a repeat that meets its own job, cancelled with its group, is rejected.
         created = self._request(lambda ctx: unwrap(submit.submit(ctx, [request])[0]))
         if created is None:
             return

@@ -1,4 +1,4 @@
-"""A table as DynamoDB has it: current rows, lagging indexes, and answers that get lost."""
+"""A table as DynamoDB has it: current rows, lagging indexes, and responses that get lost."""
 
 import heapq
 from bisect import bisect_left, bisect_right, insort
@@ -89,7 +89,7 @@ class Connection:
         return self._read(query)
 
     def write(self, groups):
-        # They are sent in parallel, so they land in any order and a crash can split them.
+        # They are sent in parallel, so they are stored in any order and a crash can split them.
         results = {}
         for n in self._world.random.sample(range(len(groups)), len(groups)):
             self._process.travel()

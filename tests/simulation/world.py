@@ -69,7 +69,7 @@ class Process:
         self.world.sleep(duration)
 
     def travel(self):
-        """A request, or its answer, crosses the network."""
+        """A request, or its response, crosses the network."""
         stalled = self.world.fault("stall", 0.2)
         self.world.sleep(self.world.seconds(20 if stalled else 0.03))
         if self.world.fault("crash", 0.2):

@@ -18,7 +18,7 @@ WRITES = ("PutItem", "DeleteItem", "TransactWriteItems")
 
 @contextmanager
 def faulty(fault, *operations):
-    """Inside `fake_aws`, `fault(call, send)` answers these operations. Yields their counts."""
+    """Inside `fake_aws`, `fault(call, send)` handles these operations. Yields their counts."""
     process, lock, calls = BotocoreStubber.process_request, threading.RLock(), Counter()
 
     def intercept(stubber, request):

@@ -9,7 +9,7 @@ from tests.support import read
 
 @pytest.mark.parametrize("noise", ['"', "\\", "\n", "\x00", "🔔", "\ud800", 'xxx"'], ids=ascii)
 def test_no_history_grows_a_row_past_what_dynamodb_takes(local, script, noise):
-    """The largest terms, an inherited result, a full history of the largest errors, a result."""
+    """The largest spec, an inherited result, a full history of the largest errors, a result."""
     largest_result = "r" * (bounds.RESULT_BYTES - 2)
     script.app.task("first")(lambda payload, run: largest_result)
 

@@ -7,7 +7,7 @@ from tests.support.server import run_duebell
 
 
 def rejection(directory, *arguments):
-    """The one line that a refused command prints."""
+    """The one line that a rejected command prints."""
     done = run_duebell(directory, *arguments)
     assert (done.returncode, done.stdout) == (1, "")
     [line] = done.stderr.splitlines()

@@ -1,4 +1,4 @@
-"""A real client, behind a gateway that loses answers after the scheduler has acted."""
+"""A real client, behind a gateway that loses responses after the scheduler has acted."""
 
 import socket
 import threading

@@ -34,7 +34,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Receiver(ThreadingHTTPServer):
-    """Gives its `answers` in turn, each as chunks of bytes. The last one repeats."""
+    """Gives its `responses` in turn, each as chunks of bytes. The last one repeats."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

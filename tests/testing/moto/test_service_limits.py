@@ -54,7 +54,7 @@ def delete(count):
     return "delete_message_batch", {"Entries": entries}
 
 
-# What is just allowed, what is just refused, and why.
+# What is just allowed, what is just rejected, and why.
 CASES = [
     (write(25), write(26), "1 to 25 items"),
     (get(*map(str, range(100))), get(*map(str, range(101))), "1 to 100 items"),
