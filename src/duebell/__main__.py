@@ -1,3 +1,5 @@
+"""`python -m duebell`."""
+
 from duebell.cli.main import main
 
 main()

@@ -39,7 +39,7 @@ class Scene:
         self._past()
         self._pending()
         self._running()
-        self._unsettled()
+        self._with_pending_work()
 
     def _access(self):
         ctx = self.scheduler.ctx
@@ -108,7 +108,7 @@ class Scene:
                 self._job(id, limit=LIMIT, timeout=60)
                 self.scheduler.deliver()
 
-    def _unsettled(self):
+    def _with_pending_work(self):
         """As after a crash between a job's end and what follows from it."""
         self._job("owes-cancel", needs=[OK | {"delay": "1h"}])
         with patch.object(after_commit, "_with_pending", return_value=[]):

@@ -80,7 +80,7 @@ BUGS = {
         "1",
     ),
     "a parent runs after one prerequisite": (
-        "engine.chains.propagate:review",
+        "engine.chains.propagate:check_prerequisites",
         "set(states) == {State.SUCCEEDED}",
         "State.SUCCEEDED in states",
     ),

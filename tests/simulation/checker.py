@@ -237,7 +237,7 @@ class Checker:
         require(schedule.get("runs", 0) == self._runs_made[id], "5: runs and cursor disagree", id)
 
     def check_the_end(self):
-        require(not self.open, "1: still not ended and settled", sorted(self.open)[:3])
+        require(not self.open, "1: unfinished, or with pending work", sorted(self.open)[:3])
         for id, job in self.jobs.items():
             state = job["state"]
             key = id if "~" in id else f"{id}~{job['nonce']}"

@@ -64,7 +64,7 @@ def load(tx: Tx, spec: JobSpec) -> Raw | None:
     return None if blob is None else blob.json
 
 
-def keep(tx: Tx, ids: Iterable[str], until: Instant, next_look: Instant) -> Instant:
+def extend_blobs(tx: Tx, ids: Iterable[str], until: Instant, next_look: Instant) -> Instant:
     """Extend the blobs' expiry if it is too soon after `next_look`, the row's next wake-up.
 
     `until` is how long they are known to be kept, which usually saves reading them. Returns its new

@@ -192,7 +192,7 @@ _HOLDS = {
     Hold.EARLIER_RUN: "Waiting for an earlier run of its schedule to end.",
     Hold.PREREQUISITES: "Waiting for its prerequisites.",
     Hold.QUEUE_PAUSED: "Waiting: its queue is paused.",
-    Hold.LIMIT: "Waiting in line: its limit is full.",
+    Hold.LIMIT: "Waiting: its limit is full.",
 }
 
 

@@ -76,7 +76,7 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"the value of {quoted(name)} must be printable ASCII on one line")
         if value == HIDDEN:
             raise ValueError(
-                f"the value of {quoted(name)} is as answers hide it; give the real one"
+                f"the value of {quoted(name)} is as responses hide it; give the real one"
             )
         seen.add(name.lower())
     if sum(len(name) + len(value) for name, value in headers.items()) > HEADER_BYTES:

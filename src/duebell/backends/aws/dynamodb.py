@@ -190,5 +190,5 @@ def _is_conflict(error: ClientError) -> bool:
 def _unavailable(error: Exception) -> Unavailable:
     log.warning("A read failed: %s", error)
     # AWS's own message names accounts and roles, which callers of the API need not see.
-    code = error.response["Error"].get("Code") if isinstance(error, ClientError) else "no answer"
+    code = error.response["Error"].get("Code") if isinstance(error, ClientError) else "no response"
     return Unavailable(f"the table is unavailable ({code})")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from duebell.base.time import SECOND, Duration, Instant, format_duration
 from duebell.engine import payloads
 from duebell.engine.chains.create import results_for
-from duebell.engine.chains.propagate import review
+from duebell.engine.chains.propagate import check_prerequisites
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
 from duebell.engine.jobs.save import needs_prerequisites, save_job, start_prerequisites
 from duebell.engine.limits.slots import take_slot
@@ -83,7 +83,7 @@ def _try_to_begin(consumer: ConsumerConfig, job: Job, lease_id: int, tx: Tx) -> 
         return _instead(tx, job_transitions.mark_dead(job, Reason.PAYLOAD_LOST, detail, tx.now))
     results = results_for(tx, job)
     if results is None:
-        return _instead(tx, review(tx, job))
+        return _instead(tx, check_prerequisites(tx, job))
     if job.spec.limit and not take_slot(tx, job, job.spec.limit):
         return _instead(tx, job_transitions.hold(job, Hold.LIMIT, tx.now))
     retry = job.spec.retry.over(defaults.retry) if job.spec.retry else defaults.retry

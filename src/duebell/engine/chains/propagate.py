@@ -39,10 +39,10 @@ def tell_parent(tx: Tx, job: Job) -> None:
     if parent and parent.hold is Hold.PREREQUISITES:
         # The parent is saved even if unchanged, so that a concurrent replay that has just read it
         # conflicts and reads again.
-        save_job(tx, review(tx, parent))
+        save_job(tx, check_prerequisites(tx, parent))
 
 
-def review(tx: Tx, job: Job) -> Job:
+def check_prerequisites(tx: Tx, job: Job) -> Job:
     """Release, end or keep holding a job, according to the states of its prerequisites."""
     states = []
     for id, needed in zip(job.prerequisites, tx.get_all(Job, job.prerequisites), strict=True):

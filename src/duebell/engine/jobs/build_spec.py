@@ -25,7 +25,7 @@ def build_spec(ctx: Context, body: JobBody, writer: PayloadWriter, path: str = "
         raise TooLarge(f"{field}: the chain's payloads are over {bounds.CHAIN_PAYLOAD_BYTES} bytes")
     spec = _build(ctx, body, writer, path)
     if len(msgspec.json.encode(spec)) > bounds.SPEC_BYTES:
-        raise TooLarge(f"{field}: the chain's terms are over {bounds.SPEC_BYTES} bytes")
+        raise TooLarge(f"{field}: the chain's options are over {bounds.SPEC_BYTES} bytes")
     return spec
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from duebell.base.errors import Conflict
-from duebell.engine.chains.propagate import parent_of, require_no_pending, review
+from duebell.engine.chains.propagate import check_prerequisites, parent_of, require_no_pending
 from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_epoch
 from duebell.engine.jobs.save import save_job
@@ -38,7 +38,7 @@ def _replay_downwards(tx: Tx, job: Job) -> Job:
 def _revive(tx: Tx, job: Job) -> Job:
     require_no_pending(job)
     job = job_transitions.replay(replace(job, group_epoch=group_epoch(tx, job.spec.group)), tx.now)
-    return save_job(tx, review(tx, job) if job.prerequisites else job)
+    return save_job(tx, check_prerequisites(tx, job) if job.prerequisites else job)
 
 
 def replay(ctx: Context, id: str) -> Job:

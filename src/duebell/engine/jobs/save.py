@@ -31,7 +31,7 @@ def save_job(tx: Tx, job: Job) -> Job:
         job = _set_wake_or_expiry(tx, job)
     if blobs := list(job.spec.blobs()):
         next_look = job.wake_at or job.listed_at
-        job = replace(job, blobs_until=payloads.keep(tx, blobs, job.blobs_until, next_look))
+        job = replace(job, blobs_until=payloads.extend_blobs(tx, blobs, job.blobs_until, next_look))
     return tx.save(job)
 
 

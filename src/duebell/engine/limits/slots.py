@@ -28,11 +28,11 @@ def take_slot(tx: Tx, job: Job, spec: LimitSpec) -> bool:
     if allowed:
         save_limit(tx, limit.with_start(job.id, spec, tx.now))
     else:
-        join_wait_list(tx, job, spec)
+        note_waiting_job(tx, job, spec)
     return allowed
 
 
-def join_wait_list(tx: Tx, job: Job, spec: LimitSpec) -> None:
+def note_waiting_job(tx: Tx, job: Job, spec: LimitSpec) -> None:
     """Make sure that the limit will read its wait list after the index shows this job there."""
     limit = _limit_of(tx, spec)
     # If a late enough read is planned already, skip the write. That spares the limit's row from

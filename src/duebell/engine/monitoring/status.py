@@ -170,8 +170,8 @@ def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:
             )
             yield _finding(Code.SCHEDULE_OVERDUE, schedule.id, message)
     for schedule in unhealthy_schedules(ctx, _SAMPLE.limit):
-        for code, failure_text in _schedule_problems(schedule):
-            yield _finding(code, schedule.id, f"Schedule {schedule.id} {failure_text}")
+        for code, problem in _schedule_problems(schedule):
+            yield _finding(code, schedule.id, f"Schedule {schedule.id} {problem}")
 
 
 def _schedule_problems(schedule: Schedule) -> Iterator[tuple[Code, str]]:

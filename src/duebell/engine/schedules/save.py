@@ -48,7 +48,7 @@ def save_schedule(tx: Tx, schedule: Schedule) -> Schedule:
     if (alert_at := schedule.alert_at) is not None:
         schedule = replace(schedule, wake_at=min(schedule.wake_at or alert_at, alert_at))
     if blobs:
-        until = payloads.keep(tx, blobs, schedule.blobs_until, schedule.wake_at or tx.now)
+        until = payloads.extend_blobs(tx, blobs, schedule.blobs_until, schedule.wake_at or tx.now)
         schedule = replace(schedule, blobs_until=until)
     return tx.save(schedule)
 

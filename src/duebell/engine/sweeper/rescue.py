@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from duebell.backends.store import Entry, Index, Range
 from duebell.base.errors import NewerFormat
-from duebell.engine.chains.propagate import review
+from duebell.engine.chains.propagate import check_prerequisites
 from duebell.engine.context import Context
 from duebell.engine.jobs.save import save_job
-from duebell.engine.limits.slots import join_wait_list
+from duebell.engine.limits.slots import note_waiting_job
 from duebell.engine.queues.pause import is_paused
 from duebell.engine.schedules.run_finished import recheck_waiting_run
 from duebell.engine.timeouts import RESCUE_AFTER
@@ -59,11 +59,11 @@ def _recheck(job: Job, tx: Tx) -> Job:
     if job.hold is Hold.EARLIER_RUN:
         job = recheck_waiting_run(tx, job)
     elif job.hold is Hold.PREREQUISITES:
-        job = review(tx, job)
+        job = check_prerequisites(tx, job)
     elif job.hold is Hold.QUEUE_PAUSED:
         job = job if is_paused(tx, job.spec.queue) else job_transitions.release(job, tx.now)
     elif job.spec.limit:
-        join_wait_list(tx, job, job.spec.limit)
+        note_waiting_job(tx, job, job.spec.limit)
     return job_transitions.hold(job, job.hold, tx.now) if job.hold else job
 
 

@@ -44,7 +44,7 @@ def run_after_commit(ctx: Context, records: Iterable[Record]) -> None:
         done = commit(ctx, changes, snapshot_of(ready), read_first=_schedules_to_tell(ready))
         for job, result in zip(ready, done.results, strict=True):
             if isinstance(result, Exception):
-                log.warning("Job %s is not settled yet: %r", job.id, result)
+                log.warning("The after-commit work of job %s is still pending: %r", job.id, result)
         records = done.saved
 
 

@@ -41,7 +41,7 @@ def connect(settings: Settings, metrics: Metrics | None = None) -> Context:
         queue=sqs,
         external_queues=sqs,
         clock=SystemClock(),
-        # No state, so copies of a snapshotted or forked process cannot draw the same tokens.
+        # It has no state, so copies of a snapshotted or forked process draw different tokens.
         random=SystemRandom(),
         queues={name: queue.info() for name, queue in settings.queues.items()},
         lookahead=settings.lookahead * SECOND,

@@ -1,4 +1,4 @@
-"""Answer CloudFormation, which otherwise waits for an hour."""
+"""Respond to CloudFormation, which otherwise waits for an hour."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ import urllib3
 from duebell.base.log import log
 from duebell.base.text import clip
 
-# The whole answer may be 4 KB.
+# The whole response may be 4 KB.
 _REASON_BYTES = 1000
 
 

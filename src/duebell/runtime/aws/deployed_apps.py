@@ -26,7 +26,7 @@ class Deployed(Record, frozen=True, kw_only=True):
     kind = "deployed"
 
     owners: dict[str, str]
-    """By resource."""
+    """The owner of each custom resource's schedules, by the resource's id."""
 
 
 def deploy(

@@ -52,8 +52,8 @@ class LambdaReceiver(Receiver):
 
 
 def send_again(ctx: Context, messages: list[Message]) -> list[Message]:
-    """A message left in SQS stays hidden for long; a new one is prompt. Returns those not sent."""
+    """Send copies, as an original would stay invisible for minutes. Returns those not sent."""
     now = ctx.clock.now()
-    # A second at least, or a job that cannot start would go round without a pause.
+    # Wait a second at least, or a job that cannot start would be resent in a tight loop.
     again = {replace(message, due=max(message.due, now + SECOND)): message for message in messages}
     return [again[message] for message in ctx.queue.publish(list(again), now)]

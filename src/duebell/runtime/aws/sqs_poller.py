@@ -19,7 +19,7 @@ from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
 
 _PAUSE_AFTER_ERROR = 2
-# SQS answers at once if it has a message, so a poll this old means an empty queue.
+# SQS responds at once if it has a message, so a poll that has been open this long found none.
 _EMPTY_AFTER = SECOND // 2
 _LOOK_AGAIN_SECONDS = 0.1
 
@@ -50,7 +50,7 @@ class SqsPoller(Receiver):
             yield
 
     def poll(self, queue: str) -> None:
-        """One step of that queue's own thread."""
+        """Fetch from one queue, once. Each queue has a thread that calls this in a loop."""
         wanted = self._wait_for_room(queue)
         if not wanted:
             self.clock.sleep(SECOND // 20)

@@ -22,7 +22,7 @@ class Renewals:
             return
         self._next_check = now + SECOND
         leases = self._attempts.running
-        # With two thirds left, so that a failed renewal has time for several more.
+        # Renew with two thirds of the lease left, so that a failed renewal can be tried again.
         due = [work for work, until in leases.items() if until - now < self._length * 2 // 3]
         results = commit(self._ctx, [partial(renew, work, self._length) for work in due]).results
         # A lease that cannot be renewed is given up early, so that no retry overlaps its attempt.

@@ -23,7 +23,7 @@ def listen(host: str, port: int) -> socket.socket:
         # create_server adds the address to the cause, as a Python tuple.
         cause = (error.strerror or str(error)).partition(" (while attempting")[0]
         raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
-    # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
+    # Connections inherit this. Without it, each response's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -60,7 +60,7 @@ class AsgiAdapter:
             if packet["type"] == "http.disconnect":
                 return
             body += packet["body"]
-            # Past the limit, enough has been read for the API to refuse it.
+            # Past the limit, enough has been read for the API to reject it.
             if not packet.get("more_body") or len(body) > bounds.BODY_BYTES:
                 break
         # On the event loop's own thread, so that the API sees one request at a time.

@@ -93,7 +93,7 @@ def local_node(
 
 @contextmanager
 def _exclusive(path: Path) -> Iterator[None]:
-    """Recovery takes every running job for interrupted, which holds only for a lone server."""
+    """At its start a server takes every running job as interrupted, so it must be the only one."""
     if not path.parent.is_dir():
         raise Unavailable(f"cannot open {path}: there is no directory {path.parent}")
     lock = FileLock(f"{path.resolve()}.lock")
