@@ -4,10 +4,11 @@ import re
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from benchmarks.harness import scratch, serve
 from benchmarks.plan import Plan

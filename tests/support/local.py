@@ -1,8 +1,9 @@
 """What `duebell serve` runs, stepped by the test instead of by threads."""
 
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from random import Random
+
+from msgspec.structs import replace
 
 from duebell.api.app import Api
 from duebell.backends.memory import MemoryQueue

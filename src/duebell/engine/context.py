@@ -1,8 +1,9 @@
 """The engine's dependencies and settings, passed to it as one `Context`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from random import Random
+
+from msgspec import Struct
 
 from duebell.backends.queue import ExternalQueues, Queue
 from duebell.backends.store import Store
@@ -12,8 +13,7 @@ from duebell.model.queue import QueueInfo
 from duebell.model.record import Record
 
 
-@dataclass(frozen=True, kw_only=True)
-class Context:
+class Context(Struct, frozen=True, kw_only=True):
     store: Store
     queue: Queue
     clock: Clock

@@ -1,6 +1,6 @@
 """A queue: what kind it is, and whether it is paused."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from duebell.base.time import Duration, Instant
 from duebell.model.record import CONTROL_QUEUE, HousekeepingRecord, Message
@@ -24,8 +24,7 @@ class QueuePause(HousekeepingRecord, frozen=True, kw_only=True):
         return Message(CONTROL_QUEUE, self.kind, self.id, self.ticket, self.due)
 
 
-@dataclass(frozen=True)
-class QueueInfo:
+class QueueInfo(Struct, frozen=True):
     plain: bool = False
     max_timeout: Duration | None = None
     worker: bool = False

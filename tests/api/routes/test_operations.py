@@ -1,7 +1,7 @@
-from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
 from duebell.engine.monitoring import status
 from duebell.model.queue import QueueInfo

@@ -1,9 +1,10 @@
 """One batch of a consumer: record the attempts that ended and start the next, in one commit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from duebell.base.errors import Contended, NewerFormat, Unreadable
 from duebell.base.log import log
@@ -24,8 +25,7 @@ class Ended(NamedTuple):
     report: Report | None
 
 
-@dataclass
-class AttemptBatch:
+class AttemptBatch(Struct):
     done: list[Message] = field(default_factory=list)
     """Messages whose jobs have started, or that were stale."""
     started: list[Work] = field(default_factory=list)

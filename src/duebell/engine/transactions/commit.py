@@ -20,7 +20,6 @@ So a hundred changes cost about one read and one write. In return, a change must
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -46,8 +45,7 @@ _BUNDLE_SIZE = 12
 _FIRST_BACKOFF = SECOND // 500
 
 
-@dataclass
-class Commit(Generic[T]):
+class Commit(Struct, Generic[T]):
     results: list[T | Exception]
     """For each change, what it returned or raised."""
     saved: list[Record]

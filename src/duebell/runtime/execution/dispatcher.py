@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
@@ -21,8 +22,7 @@ LONGEST_WAIT = SECOND // 4
 _RECORD_AGAIN_AFTER = SECOND // 2
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(Struct, frozen=True):
     """Queues that share slots. An earlier queue is served first."""
 
     queues: tuple[str, ...]
