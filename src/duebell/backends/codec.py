@@ -34,7 +34,10 @@ def decode_row(row: Row, kind: type[R]) -> R:
 
 
 def encode_message(message: Message) -> str:
-    return _encoder.encode({"format": FORMAT, **msgspec.structs.asdict(message)}).decode()
+    fields = msgspec.structs.asdict(message)
+    if not message.alone:
+        del fields["alone"]
+    return _encoder.encode({"format": FORMAT, **fields}).decode()
 
 
 def decode_message(body: str, queue: str | None = None) -> Message:

@@ -160,6 +160,11 @@ class Job(Record, frozen=True, kw_only=True):
     replays: int = 0
     unknown_since: Instant | None = None
     cancel_requested: bool = False
+    isolated: bool = False
+    """An attempt was lost with its process, so later ones share a process with no other job.
+
+    Only a hint: an earlier release that drops it loses nothing, so the row's format stays 1.
+    """
 
     finished_at: Instant | None = None
     result: Raw = NULL
@@ -227,8 +232,16 @@ class Job(Record, frozen=True, kw_only=True):
     def message(self) -> Message | None:
         if self.state is not State.QUEUED:
             return None
-        route = self.spec.route
-        return Message(route, self.kind, self.id, self.ticket, self.run_at, self.dispatches)
+        # A released job has been through its queue once already. Where a queue is ordered by due
+        # time, this puts it ahead of the jobs that came after it, or with it.
+        due = min(self.scheduled_for, self.run_at) - 1 if self.released else self.run_at
+        route, alone = self.spec.route, bool(self.attempts) and self._may_harm_others()
+        return Message(route, self.kind, self.id, self.ticket, due, self.dispatches, alone)
+
+    def _may_harm_others(self) -> bool:
+        """Lambda cannot tell which job of a batch crashed it or stalled it, so all are suspect."""
+        suspect = (Outcome.LEASE_LOST, Outcome.TIMED_OUT)
+        return not self.spec.relayed and any(a.outcome in suspect for a in self.attempts)
 
 
 def runs_of(schedule_id: str) -> str:

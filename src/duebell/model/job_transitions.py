@@ -206,7 +206,8 @@ def _record(job: Job, report: Report, now: Instant) -> Job:
         error=report.error and _fit(report.error, bounds.ERROR_BYTES),
         traceback=report.traceback and _fit(report.traceback, bounds.TRACEBACK_BYTES),
     )
-    return replace(job, attempts=(*job.attempts[:-1], ended))
+    attempts = (*job.attempts[:-1], ended)
+    return replace(job, attempts=attempts, isolated=job.isolated or report.isolate)
 
 
 def _fit(text: str, size: int) -> str:

@@ -61,6 +61,8 @@ class Message(Struct, frozen=True):
     due: Instant
     dispatch: int = 1
     """Counts the messages sent for this ticket."""
+    alone: bool = False
+    """In Lambda, its job must have an invocation to itself. An earlier release ignores this."""
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):

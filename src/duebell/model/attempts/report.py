@@ -18,6 +18,8 @@ class Report(Struct, frozen=True):
     traceback: str | None = None
     wait: Duration | None = None
     """How long to wait before the next attempt, in place of the backoff."""
+    isolate: bool = False
+    """The attempt's process failed it, through its fault or another's. Run the next one alone."""
 
     @classmethod
     def of_exception(cls, error: BaseException) -> Self:
