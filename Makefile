@@ -4,7 +4,10 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 CDK_READY := node_modules/.package-lock.json
-NOT_QUICK := backends/aws console deploy examples functions infra runtime/server testing
+NOT_QUICK := backends/aws console deploy examples functions infra runtime/processes runtime/server testing
+
+# The tests start Python many times, and each start would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: snapshots soak bugs run test test-quick lint bench lock cdk deploy
 

@@ -15,6 +15,7 @@ NAMES = (
     "saturated",
     "priority",
     "burst",
+    "processes",
     "creating",
     "schedules",
     "backlog",

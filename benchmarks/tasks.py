@@ -6,6 +6,7 @@ from benchmarks.notes import note
 from duebell import App, Run
 
 SLOW_SECONDS = 1
+COMPUTED = 500_000
 
 app = App()
 
@@ -13,6 +14,18 @@ app = App()
 @app.task("note")
 def take_note(payload: None, run: Run) -> None:
     note(run.scheduled_for.timestamp())
+
+
+@app.task("compute")
+def compute(payload: None, run: Run) -> None:
+    sum(n * n for n in range(COMPUTED))
+    note(run.scheduled_for.timestamp())
+
+
+@app.task("hang")
+def hang(payload: None, run: Run) -> None:
+    note(run.scheduled_for.timestamp())
+    time.sleep(3600)
 
 
 @app.task("slow", queue="bulk")

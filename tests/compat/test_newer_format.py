@@ -21,6 +21,8 @@ from duebell.runtime.aws.settings import Settings
 from duebell.runtime.aws.worker import worker_node
 from duebell.runtime.execution.dispatcher import Pool
 from duebell.runtime.execution.heartbeat import save_heartbeat
+from duebell.runtime.execution.thread_executor import ThreadExecutor
+from duebell.targets.task import TaskTarget
 from tests.compat.sample import Sample, record_kinds
 from tests.support import submit
 from tests.support.faults import hanging
@@ -178,7 +180,13 @@ def test_a_worker_leaves_newer_messages_and_rows_alone(cloud, script, monkeypatc
     rows = make_newer(cloud, [f"job#{job.id}"])
     newer_message(cloud, "other")
     settings = Settings.from_environment(cloud.environment)
-    node = worker_node(cloud.ctx, settings, script.app, Pool(("other",), 4), default_timeout=1)
+    node = worker_node(
+        cloud.ctx,
+        settings,
+        ThreadExecutor(cloud.ctx, [TaskTarget(script.app)]),
+        Pool(("other",), 4),
+        default_timeout=1,
+    )
     node.receiver.poll("other")
     node.dispatcher.step()
     assert node.receiver.next_due(["other"]) is None

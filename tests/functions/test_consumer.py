@@ -5,8 +5,13 @@ from unittest.mock import patch
 import pytest
 
 from duebell import Invalid
+from duebell.base.time import SECOND
+from duebell.engine.transactions.commit import read as read_store
+from duebell.model.job import Job
 from duebell.testing.moto.lambdas import EnvironmentEnded
 from tests.support import START, outcomes, read, submit
+from tests.support.faults import hanging
+from tests.support.server import wait_for
 
 
 def invoke(cloud, records, seconds=None):
@@ -136,3 +141,40 @@ def test_a_job_can_snooze_forty_times_in_a_row(cloud, script):
     job = submit(cloud, *["snooze 1"] * 40, "ok", retry={"attempts": 1})
     cloud.advance(seconds=40)
     assert (read(cloud, job).state, len(script.calls)) == ("succeeded", 41)
+
+
+def test_after_a_crash_each_job_of_the_batch_runs_alone(cloud, script):
+    jobs = [submit(cloud, retry={"attempts": 2}) for _ in range(4)]
+    with hanging():
+        cloud.deliver()
+    cloud.skip(minutes=10)
+    cloud.tick()
+    fresh = submit(cloud)
+    invocations = []
+    while records := cloud.receive("default"):
+        cloud.consume("default", records)
+        invocations.append(script.ids[sum(map(len, invocations)) :])
+    assert sorted(invocations) == sorted([job.id] for job in (*jobs, fresh))
+
+
+def test_a_stuck_handler_keeps_its_lease_and_its_limit_while_its_neighbour_runs(cloud, script):
+    release, seen = threading.Event(), []
+    script.app.task("stuck", timeout=1)(lambda payload, run: release.wait(30))
+
+    @script.app.task("neighbour")
+    def neighbour(payload, run):
+        for _ in range(8):
+            cloud.skip(seconds=6)
+            wait_for(lambda: stored_lease().until > cloud.clock.now() + 9 * SECOND, "a renewal")
+            cloud.tick()
+        seen.append(read(cloud, stuck).state)
+
+    def stored_lease():
+        return read_store(cloud.ctx, lambda tx: tx.get(Job, stuck.id)).lease
+
+    stuck = submit(cloud, task="stuck", limit={"key": "k", "concurrency": 1})
+    submit(cloud, task="neighbour")
+    with pytest.raises(EnvironmentEnded):
+        invoke(cloud, cloud.receive("default"))
+    release.set()
+    assert (seen, outcomes(read(cloud, stuck))) == (["running"], ["timed_out"])

@@ -182,7 +182,7 @@ def test_a_worker_with_json_writes_its_metrics_when_it_is_stopped(script, output
         cloud_with_worker_queue(script.app, "Live") as cloud,
         patch.dict(os.environ, cloud.environment),
         patch.multiple(logging.getLogger("duebell"), handlers=[], propagate=True),
-        patch("duebell.cli.commands.worker.load_app", return_value=script.app),
+        patch("duebell.runtime.processes.executor.ProcessExecutor.load"),
         patch("duebell.runtime.node.Node.running", cancel_and_stop),
         patch("signal.signal"),
         patch("zoneinfo.reset_tzpath"),

@@ -1,6 +1,5 @@
 """The real sweeper and consumer functions. Only the executor and its handlers are made up."""
 
-import threading
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -18,6 +17,7 @@ from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE
 from duebell.runtime.aws.lambda_consumer import LambdaConsumer
 from duebell.runtime.aws.lambda_sweeper import handle_sweeper_event
+from duebell.runtime.execution.executor import Executor
 from duebell.runtime.telemetry.cloudwatch import Metrics
 from tests.simulation.queues import Queues, Sender
 from tests.simulation.table import Connection, Table
@@ -86,14 +86,14 @@ class Deployment:
         return [batch[item["itemIdentifier"]] for item in response["batchItemFailures"]]
 
 
-class MadeUpExecutor:
+class MadeUpExecutor(Executor):
     """Attempts take a random time and end in a random way. Sometimes the process freezes."""
 
     def __init__(self, process, checker):
         self._process = process
         self._checker = checker
         self._ends = {}
-        self.woken = threading.Event()
+        super().__init__(process)
 
     def defaults(self, spec):
         return TaskTerms()
@@ -113,12 +113,12 @@ class MadeUpExecutor:
         return [(work, *self._ends.pop(work)[:2]) for work in ended]
 
     def stop(self, work):
-        return bool(self._ends.pop(work))
+        """It ends in its own time, like a handler that is blocked in a call."""
 
     def wait(self, until):
         at, frozen = min((at, frozen) for _, at, frozen in self._ends.values())
         freeze = self._process.world.seconds(200) if frozen and at <= until else 0
         self._process.sleep(max(min(at, until) - self._process.now(), 0) + freeze)
 
-    def has_stragglers(self):
-        return False
+    def close(self):
+        pass

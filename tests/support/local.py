@@ -12,14 +12,19 @@ from duebell.backends.store import Index, Range
 from duebell.base.time import Instant, to_instant
 from duebell.engine.security import api_keys
 from duebell.engine.sweeper import sweep
+from duebell.model.queue import QueueInfo
 from duebell.model.record import CONTROL_QUEUE, WAKE_LANES, Lane
 from duebell.model.security.api_key import Role
-from duebell.runtime.server.node import local_context, local_node
-from duebell.runtime.server.sweep_loop import SweepLoop
+from duebell.runtime.execution.thread_executor import ThreadExecutor
+from duebell.runtime.server.node import local_context, local_node, pools_of
+from duebell.runtime.server.sweeper import WAIT_LIST_QUEUE, WAIT_LIST_TIMERS, TimerLoop
 from duebell.runtime.submitter import DirectSubmitter
 from duebell.sdk.submitter import bind
+from duebell.targets.task import TaskTarget
 from duebell.testing.clock import fake_clock
 from duebell.testing.scheduler import FakeScheduler
+
+_TIMER_QUEUES = (WAIT_LIST_QUEUE, CONTROL_QUEUE)
 
 
 @contextmanager
@@ -32,21 +37,27 @@ def local_scheduler(app, start, path, queues=(), seed=1):
 
 class LocalScheduler(FakeScheduler):
     def __init__(self, app, clock, store, queues, seed):
-        self.inbox = MemoryQueue()
-        ctx = replace(local_context(store, self.inbox, queues), clock=clock, random=Random(seed))
+        self.inbox = MemoryQueue(WAIT_LIST_TIMERS)
+        ctx = replace(
+            local_context(store, self.inbox, dict.fromkeys(queues, QueueInfo())),
+            clock=clock,
+            random=Random(seed),
+        )
         super().__init__(ctx, clock, api_keys.new_secret())
         api_keys.register(ctx, self.key, "test", Role.ADMIN)
         self.api = Api(ctx, require_keys=True)
-        self.node = local_node(ctx, self.inbox, app, dict.fromkeys(queues, 32), [])
+        self.node = local_node(ctx, self.inbox, ThreadExecutor(ctx, [TaskTarget(app)]), [])
+        self.node.dispatcher.set_pools(pools_of(dict.fromkeys(queues, 32)))
         self.dispatcher, self.consumer = self.node.dispatcher, self.node.dispatcher.consumer
-        self._sweeper = SweepLoop(ctx, store, self.node.receiver)
+        self._timers = [TimerLoop(ctx, self.node.receiver, queue) for queue in _TIMER_QUEUES]
 
     def tick(self):
         sweep.tick(self.ctx)
 
     def deliver(self):
         while True:
-            self._sweeper.handle_timers()
+            for timers in self._timers:
+                timers.handle_due()
             self.dispatcher.step()
             if self.dispatcher.attempts.running:
                 self.dispatcher.wait()
@@ -63,8 +74,8 @@ class LocalScheduler(FakeScheduler):
         return min(wakes, default=None)
 
     def _next_message_due(self):
-        times = (self.inbox.next_due([CONTROL_QUEUE]), self.dispatcher.next_step_at())
-        return min(filter(None, times), default=None)
+        times = (self.inbox.next_due(_TIMER_QUEUES), self.dispatcher.next_step_at())
+        return min((time for time in times if time is not None), default=None)
 
     def _call_api(self, event):
         return self.api.handle(event)

@@ -17,9 +17,9 @@ TASKS = Path(__file__).with_name("server_tasks.py")
 PATIENCE = 30
 
 
-def wait_for(check, what):
+def wait_for(check, what, patience=PATIENCE):
     """The first true value of `check()`. `what` may be a function, for details read late."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := check()):
         assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
         time.sleep(0.01)

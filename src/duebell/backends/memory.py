@@ -3,7 +3,7 @@
 import heapq
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from duebell.base.time import Instant
@@ -11,7 +11,9 @@ from duebell.model.record import Message
 
 
 class MemoryQueue:
-    def __init__(self) -> None:
+    def __init__(self, by_kind: Mapping[str, str] | None = None) -> None:
+        """Messages of the kinds in `by_kind` go to the queue named there, in place of their own."""
+        self._by_kind = by_kind or {}
         self._lock = threading.Lock()
         self._heaps: dict[str, list[tuple[Instant, int, Message]]] = defaultdict(list)
         self._arrivals = count()
@@ -29,11 +31,12 @@ class MemoryQueue:
         """Give each message out when it is due, or at `until` if that is later."""
         with self._lock:
             for message in messages:
-                heap = self._heaps[message.queue]
+                queue = self._by_kind.get(message.kind, message.queue)
+                heap = self._heaps[queue]
                 entry = (max(message.due, until), next(self._arrivals), message)
                 heapq.heappush(heap, entry)
-                if heap[0] is entry and message.queue in self._listeners:
-                    self._listeners[message.queue].set()
+                if heap[0] is entry and queue in self._listeners:
+                    self._listeners[queue].set()
 
     def take(self, queue: str, now: Instant, limit: int) -> list[Message]:
         taken: list[Message] = []

@@ -64,3 +64,22 @@ class Unreadable(Unavailable):
 def is_transient(error: object) -> bool:
     """Whether the same step may work if it is tried again soon."""
     return isinstance(error, Unavailable) and not isinstance(error, NewerFormat | Unreadable)
+
+
+_ERRORS = {
+    kind.status: kind
+    for kind in (
+        Unauthorized,
+        Forbidden,
+        NotFound,
+        MethodNotAllowed,
+        Conflict,
+        TooLarge,
+        Invalid,
+        Unavailable,
+    )
+}
+
+
+def error_for(status: int, detail: str) -> DuebellError:
+    return _ERRORS.get(status, DuebellError)(detail)

@@ -12,6 +12,8 @@ from duebell.base.time import DAY, MINUTE, Duration
 from duebell.model.queue import QueueInfo
 from duebell.model.record import Record
 
+DEFAULT_RETENTION = 30 * DAY
+
 
 class Context(Struct, frozen=True, kw_only=True):
     store: Store
@@ -24,7 +26,7 @@ class Context(Struct, frozen=True, kw_only=True):
     external_queues: ExternalQueues | None = None
     """If None, dead jobs stay in the store and no dead letter is sent."""
     lookahead: Duration = 5 * MINUTE
-    retention: Duration = 30 * DAY
+    retention: Duration = DEFAULT_RETENTION
     observe: Callable[[Record | None, Record], None] = lambda before, after: None
     """Called with the old and new record after each committed change, for logs and metrics."""
 

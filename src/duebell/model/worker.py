@@ -21,6 +21,11 @@ class Worker(Record, frozen=True, kw_only=True):
     stopped: bool = False
     clock_offset: Duration | None = None
     """How far its clock is ahead of AWS's."""
+    stuck_at: Instant | None = None
+    """When an attempt last failed to stop at its timeout."""
+    stuck_task: str | None = None
+    app_error: str | None = None
+    """Why the app cannot be loaded, for as long as it cannot."""
 
     def is_alive(self, now: Instant) -> bool:
         return not self.stopped and now - self.last_seen < 3 * HEARTBEAT_EVERY

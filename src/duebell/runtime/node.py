@@ -4,7 +4,7 @@ The context has the store and the queue. The receiver brings messages, and the e
 attempts. What differs between deployments is only which adapters are passed in.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
@@ -13,8 +13,10 @@ from duebell.base import bounds
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.start import ConsumerConfig
 from duebell.engine.context import Context
+from duebell.model.worker import Worker
 from duebell.runtime.execution.dispatcher import Dispatcher, Pool
 from duebell.runtime.execution.executor import Executor
+from duebell.runtime.execution.gates import Gates
 from duebell.runtime.execution.heartbeat import reporting
 from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
@@ -40,13 +42,14 @@ class Node:
         self.ctx = ctx
         self.receiver = receiver
         self.executor = executor
-        consumer = ConsumerConfig(executor.defaults, default_timeout, max_timeout, renewable_lease)
-        self.dispatcher = Dispatcher(ctx, receiver, executor, pools, consumer)
+        gates = Gates(executor)
+        timeouts = default_timeout, max_timeout, renewable_lease
+        consumer = ConsumerConfig(executor.defaults, gates.admit, *timeouts)
+        self.dispatcher = Dispatcher(ctx, receiver, executor, gates, consumer)
+        self.dispatcher.set_pools(pools)
 
     @contextmanager
-    def running(
-        self, tasks: Iterable[str], grace: Duration, name: str | None = None
-    ) -> Iterator[None]:
+    def running(self, grace: Duration, name: str | None = None) -> Iterator[None]:
         """Run in background threads. On the way out, attempts get `grace` to end."""
         dispatcher = self.dispatcher
 
@@ -55,8 +58,7 @@ class Node:
             dispatcher.wait()
 
         with ExitStack() as stack:
-            stack.enter_context(bind(DirectSubmitter(self.ctx)))
-            stack.enter_context(reporting(self.ctx, dispatcher, self.receiver, tasks, name))
+            stack.enter_context(reporting(self.ctx, self._describe, name))
             stack.callback(dispatcher.drain, grace)
             stack.enter_context(looping("dispatcher", step, self.executor.woken.set))
             stack.enter_context(self.receiver.receiving())
@@ -67,7 +69,7 @@ class Node:
         """Run the messages that the receiver holds, in this thread. No attempt passes `stop_by`."""
         dispatcher, clock = self.dispatcher, self.ctx.clock
         dispatcher.consumer = replace(dispatcher.consumer, stops_at=stop_by)
-        queues = [queue for pool in dispatcher.pools for queue in pool.queues]
+        dispatcher.accepting = True
         idle_since: Instant | None = None
         with bind(DirectSubmitter(self.ctx)):
             while True:
@@ -80,6 +82,19 @@ class Node:
                 until = dispatcher.next_step_at()
                 # An outcome that still cannot be recorded is left to a sweep, as a lost lease.
                 given_up = clock.now() > idle_since + _RECORDING_TIME
-                if until is None or (given_up and self.receiver.next_due(queues) is None):
+                if until is None or (
+                    given_up and self.receiver.next_due(dispatcher.queues) is None
+                ):
                     return
                 clock.sleep(max(until - clock.now(), 0))
+
+    def _describe(self, worker: Worker) -> Worker:
+        pools = [pool for pool in self.dispatcher.pools if pool.queues[0] in self.ctx.queues]
+        return replace(
+            self.executor.describe(worker),
+            queues=tuple(queue for pool in pools for queue in pool.queues),
+            tasks=tuple(self.executor.tasks()),
+            concurrency=sum(pool.slots for pool in pools),
+            running=len(self.dispatcher.attempts.running),
+            clock_offset=self.receiver.clock_offset,
+        )

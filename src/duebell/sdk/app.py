@@ -41,8 +41,12 @@ class App:
         retry: Retry | None = None,
         timeout: DurationLike | None = None,
         aliases: Iterable[str] = (),
+        isolate: bool = False,
     ) -> TaskDecorator:
-        """Register a handler. Give a task's former names as `aliases`, for its stored jobs."""
+        """Register a handler. Give a task's former names as `aliases`, for its stored jobs.
+
+        With `isolate`, `duebell serve` and `duebell worker` give each attempt a process to itself.
+        """
         if not isinstance(name, str):
             raise TypeError('give the task a name: @app.task("invoice.remind")')
         names = [name, aliases] if isinstance(aliases, str) else [name, *aliases]
@@ -51,7 +55,7 @@ class App:
         def register(handler: Callable[[P, Run], R], /) -> Task[P, R]:
             if taken := [name for name in names if name in self.tasks]:
                 raise ValueError(f"task {taken[0]}: this name already has a handler")
-            task = Task(name, handler, queue, defaults)
+            task = Task(name, handler, queue, defaults, isolate)
             self.tasks.update(dict.fromkeys(names, task))
             return task
 

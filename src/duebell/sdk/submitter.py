@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
+
+from duebell.base import jsontext
 
 if TYPE_CHECKING:
     from duebell.schemas.jobs import JobInfo
@@ -12,6 +15,18 @@ if TYPE_CHECKING:
 
 class Submitter(Protocol):
     def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo: ...
+
+
+class JsonSubmitter(ABC):
+    """Goes through JSON, so that a job means exactly what it would over HTTP."""
+
+    def submit(self, body: Mapping[str, object], *, replace: bool = False) -> JobInfo:
+        from duebell.schemas.jobs import JobInfo
+
+        return JobInfo.model_validate(jsontext.load(self.submit_json(jsontext.dump(body), replace)))
+
+    @abstractmethod
+    def submit_json(self, body: bytes, replace: bool) -> bytes: ...
 
 
 # For the whole process, so that threads started by a handler see it too.

@@ -24,11 +24,17 @@ R = TypeVar("R")
 
 class Task(Generic[P, R]):
     def __init__(
-        self, name: str, handler: Callable[[P, Run], R], queue: str, terms: TaskTerms
+        self,
+        name: str,
+        handler: Callable[[P, Run], R],
+        queue: str,
+        terms: TaskTerms,
+        isolate: bool = False,
     ) -> None:
         update_wrapper(self, handler)
         self.name = name
         self.queue = queue
+        self.isolate = isolate
         self.terms = terms
         """The task's default retry policy and timeout. The public name keeps its spelling."""
         self._handler = handler

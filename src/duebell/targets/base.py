@@ -30,6 +30,11 @@ class Target(ABC):
         """A name for log lines. It must hold no secret."""
         return spec.task or ""
 
+    @classmethod
+    def host(cls, spec: JobSpec) -> str | None:
+        """The host that the job calls, if any. A node makes only so many calls to one at once."""
+        return None
+
     @abstractmethod
     def defaults(self, spec: JobSpec) -> TaskTerms | None:
         """The retry policy and timeout where a job gives none. None if it cannot run here."""

@@ -1,7 +1,8 @@
 """Run an app's handler for one attempt, and say how it went."""
 
 import inspect
-from collections.abc import Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any
 
@@ -49,8 +50,11 @@ class TaskTarget(Target):
             return Report(Outcome.REJECTED, error=str(error))
         try:
             return self._call(task, payload, run)
-        except Signal as signal:
-            return signal.report
+        except (Signal, BaseExceptionGroup) as error:
+            # A task group wraps what its tasks raise, signals included.
+            if signal := _signal_in(error):
+                return signal.report
+            raise
 
     def _find(self, spec: JobSpec) -> Task[Any, Any] | None:
         return self._app.tasks.get(spec.task or "", self._app.fallback_task)
@@ -60,13 +64,41 @@ class TaskTarget(Target):
         with ExitStack() as stack:
             for wrapper in self._app.wrappers:
                 stack.enter_context(wrapper(run))
-            result = task(payload, run)
-            if inspect.isawaitable(result):
-                result = _run_async(result, run)
+            result = _run_to_end(task(payload, run), run)
             # Returning a signal is an easy slip, and must not count as success.
-            if isinstance(result, Signal):
+            if isinstance(result, Signal) or (
+                inspect.isclass(result) and issubclass(result, Signal)
+            ):
                 raise result
         return _success(result)
+
+
+def _run_to_end(result: object, run: Run) -> object:
+    """Calling a generator or a coroutine runs none of it, so whatever is left undone runs here."""
+    while result is not None:
+        if inspect.isawaitable(result):
+            result = _run_async(result, run)
+        elif inspect.isasyncgen(result):
+            result = _collect(result)
+        elif inspect.isgenerator(result):
+            result = list(result)
+        elif isinstance(result, Future):
+            result = result.result()
+        else:
+            break
+    return result
+
+
+async def _collect(items: AsyncIterator[object]) -> list[object]:
+    return [item async for item in items]
+
+
+def _signal_in(error: BaseException) -> Signal | None:
+    """The first signal of a group, unless anything else went wrong too."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Signal) else None
+    signals = list(map(_signal_in, error.exceptions))
+    return signals[0] if all(signals) else None
 
 
 def _run_async(awaitable: Awaitable[object], run: Run) -> object:

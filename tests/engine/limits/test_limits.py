@@ -83,7 +83,7 @@ def test_two_thousand_jobs_keep_to_their_rate_through_an_outage_at_linear_cost(l
         if down == "everything":
             local.skip(minutes=3)
         else:
-            with patch.object(local.dispatcher, "_accepting", False):
+            with patch.object(local.dispatcher, "accepting", False):
                 local.advance(minutes=3)
         local.advance(minutes=17)
     assert len(set(script.ids)) == len(script.ids) == 2000

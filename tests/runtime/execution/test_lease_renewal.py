@@ -31,10 +31,11 @@ class LongJob:
         self.released, self.entered, self.left = (threading.Event() for _ in range(3))
         app.task("long")(self._handle)
         ctx, self._inbox = scheduler.ctx, MemoryQueue()
+        self._executor = ThreadExecutor(ctx, [TaskTarget(app)])
         self.dispatcher = Node(
             ctx,
             Receiver(ctx.clock, self._inbox),
-            ThreadExecutor(ctx, [TaskTarget(app)]),
+            self._executor,
             [Pool(("default",), 2)],
             default_timeout=DAY,
             renewable_lease=LEASE * SECOND,
@@ -58,6 +59,7 @@ class LongJob:
     def close(self):
         self.released.set()
         self.dispatcher.drain(DAY)
+        self._executor.close()
 
     def _handle(self, payload, run):
         self.calls += 1
@@ -103,7 +105,7 @@ def test_an_attempt_whose_lease_was_taken_is_stopped(scheduler, long):
     long.dispatcher.step()
 
     assert long.left.wait(PATIENCE)
-    assert not long.dispatcher.busy
+    long.dispatcher.drain(DAY)
     assert outcomes(long.job) == ["lease_lost"]
 
 
@@ -111,8 +113,9 @@ def test_an_attempt_that_cannot_renew_is_stopped_before_its_lease_ends(scheduler
     with store_is_down(scheduler):
         long.work_for(LEASE - 1)
 
-    assert not long.dispatcher.busy
     assert long.left.wait(PATIENCE)
+    long.dispatcher.drain(DAY)
+    assert outcomes(long.job) == [None]
 
 
 def test_an_attempt_outlasts_a_short_outage(scheduler, long):

@@ -3,19 +3,20 @@
 import signal
 import threading
 import zoneinfo
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Annotated
 
 import typer
 
-from duebell.base import bounds
+from duebell.base import bounds, jsontext
 from duebell.base.errors import Invalid
 from duebell.base.log import log
 from duebell.base.time import SECOND
+from duebell.cli.commands.handler_options import SOLO_PROCESSES, Processes, Quiet, SoloProcesses
 from duebell.cli.connect import Scheduler, Stack
 from duebell.cli.output.text import log_to_terminal
 from duebell.runtime.aws.settings import Settings
-from duebell.runtime.load_app import default_name, load_app
+from duebell.runtime.load_app import default_name
 
 
 def worker(
@@ -43,7 +44,9 @@ def worker(
         str | None, typer.Option(metavar="TEXT", help="Default: host name and process id.")
     ] = None,
     sync: Annotated[bool, typer.Option("--sync", help="First store the app's schedules.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Log only what goes wrong.")] = False,
+    processes: Processes = 1,
+    solo_processes: SoloProcesses = SOLO_PROCESSES,
+    quiet: Quiet = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Write JSON logs and CloudWatch metrics to stdout.")
     ] = False,
@@ -57,6 +60,8 @@ def worker(
     from duebell.runtime.aws.stack_outputs import find_worker_settings
     from duebell.runtime.aws.worker import choose_queues, worker_node
     from duebell.runtime.execution.dispatcher import Pool
+    from duebell.runtime.processes.executor import ProcessExecutor
+    from duebell.runtime.processes.process import HandlerOptions
     from duebell.runtime.sync_schedules import sync_declared
     from duebell.runtime.telemetry.cloudwatch import Metrics
 
@@ -64,7 +69,6 @@ def worker(
     queues = choose_queues(settings, queue or [])
     # Time zones come from tzdata alone, as in the deployment's functions.
     zoneinfo.reset_tzpath([])
-    tasks = load_app(app)
     metrics = Metrics(settings.name) if as_json else None
     if as_json:
         log_as_json(settings.name, quiet)
@@ -74,15 +78,22 @@ def worker(
         ctx = connect(settings, metrics)
     except AWS_ERRORS as error:
         raise Invalid(f"AWS: {error}") from None
-    if sync:
-        # The queue in the owner's name tells this app from a deployed one of the same name, whose
-        # schedules the sync would otherwise delete.
-        owner = tasks.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
-        sync_declared(ctx, owner, tasks.schedules)
-    node = worker_node(ctx, settings, tasks, Pool(tuple(queues), concurrency), timeout * SECOND)
+    options = HandlerOptions(app, processes, solo_processes, quiet, {"PYTHONTZPATH": ""})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    flushing = metrics.flushed_regularly() if metrics else nullcontext()
-    with suppress(KeyboardInterrupt), flushing, node.running(tasks.tasks, grace * SECOND, name):
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        executor = running.enter_context(closing(ProcessExecutor(ctx, options)))
+        executor.load()
+        if sync:
+            # The queue in the owner's name tells this app from a deployed one of the same name,
+            # whose schedules the sync would otherwise delete.
+            owner = executor.app.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
+            sync_declared(ctx, owner, jsontext.load_body(executor.app.schedules))
+        if metrics:
+            running.enter_context(metrics.flushed_regularly())
+        node = worker_node(
+            ctx, settings, executor, Pool(tuple(queues), concurrency), timeout * SECOND
+        )
+        running.enter_context(node.running(grace * SECOND, name))
         names = ", ".join(queues)
         greeting = f"Working for {settings.name} on {names}, {concurrency} at once"
         if as_json:

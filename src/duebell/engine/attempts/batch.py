@@ -31,6 +31,8 @@ class AttemptBatch(Struct):
     started: list[Work] = field(default_factory=list)
     later: list[Message] = field(default_factory=list)
     """Messages that are valid but cannot start yet, and must be delivered again."""
+    gated: list[Message] = field(default_factory=list)
+    """Messages whose jobs the consumer did not admit."""
     failed: list[Message] = field(default_factory=list)
     """Messages whose jobs did not start because of an error, such as a store outage."""
     unreadable: list[Message] = field(default_factory=list)
@@ -68,6 +70,8 @@ def _sort_start(
 ) -> None:
     if result is Skip.LATER or isinstance(result, Contended):
         batch.later.append(message)
+    elif result is Skip.GATED:
+        batch.gated.append(message)
     elif isinstance(result, Exception):
         log.warning("Job %s could not be started: %r", message.id, result)
         hopeless = isinstance(result, NewerFormat | Unreadable)

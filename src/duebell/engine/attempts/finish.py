@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from duebell.base.time import Duration, Instant
+from duebell.engine.context import Context
 from duebell.engine.groups.cancel_check import group_cancelled
 from duebell.engine.jobs.save import save_job
+from duebell.engine.transactions.commit import commit
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import job_transitions
 from duebell.model.attempts.report import Report
@@ -35,9 +37,14 @@ def renew(work: Work, length: Duration, tx: Tx) -> Instant | None:
     return tx.now + length
 
 
-def should_stop(work: Work, tx: Tx) -> bool:
-    job = leased_job(work, tx)
-    return job is None or job.cancel_requested or group_cancelled(tx, job)
+def read_should_stop(ctx: Context, work: Work) -> bool:
+    """Whether the job was cancelled, or the attempt has lost its lease. False in an outage."""
+
+    def query(tx: Tx) -> bool:
+        job = leased_job(work, tx)
+        return job is None or job.cancel_requested or group_cancelled(tx, job)
+
+    return commit(ctx, [query]).results[0] is True
 
 
 def leased_job(work: Work, tx: Tx) -> Job | None:

@@ -27,6 +27,8 @@ LEASE_MARGIN = 15 * SECOND
 class ConsumerConfig(Struct, frozen=True):
     defaults: Callable[[JobSpec], TaskTerms | None]
     """A job's default retry policy and timeout, or None if this consumer cannot run it."""
+    admit: Callable[[Job], bool]
+    """Whether the consumer could begin the job at once."""
     default_timeout: Duration
     max_timeout: Duration
     renewable_lease: Duration | None = None
@@ -40,6 +42,8 @@ class Skip(Enum):
     """The message is stale, or its job needed something other than an attempt."""
     LATER = auto()
     """The job cannot start here and now, so the message must come again."""
+    GATED = auto()
+    """The consumer did not admit the job, and keeps the message until it has room."""
 
 
 def start(consumer: ConsumerConfig, message: Message, lease_id: int, tx: Tx) -> Work | Skip:
@@ -65,6 +69,8 @@ def _try_to_begin(consumer: ConsumerConfig, job: Job, lease_id: int, tx: Tx) -> 
         return _instead(tx, job_transitions.hold(job, Hold.QUEUE_PAUSED, tx.now))
     if needs_prerequisites(job):
         return _instead(tx, start_prerequisites(tx, job))
+    if not consumer.admit(job):
+        return Skip.GATED
     defaults = consumer.defaults(job.spec)
     if defaults is None:
         return _instead(tx, job_transitions.await_handler(job, tx.now))

@@ -23,6 +23,7 @@ COUNTED_UP_TO = 1000
 # Two of EventBridge's ticks can be almost two minutes apart.
 _SILENT_AFTER = 3 * MINUTE
 _STUCK_AFTER = MINUTE
+_STUCK_HANDLER_SHOWN_FOR = 5 * MINUTE
 _SAMPLE = PageQuery(limit=100)
 _COUNTED = (Lane.SCHEDULED, Lane.ACTIVE, Lane.WAITING, Lane.DEAD, Lane.UNREADABLE)
 
@@ -33,6 +34,8 @@ class Code(StrEnum):
     JOBS_NOT_STARTING = "jobs_not_starting"
     QUEUE_PAUSED = "queue_paused"
     NO_WORKER = "no_worker"
+    HANDLER_STUCK = "handler_stuck"
+    APP_NOT_LOADED = "app_not_loaded"
     SCHEDULE_OVERDUE = "schedule_overdue"
     SCHEDULE_BROKEN = "schedule_broken"
     SCHEDULE_FAILING = "schedule_failing"
@@ -69,6 +72,7 @@ def check(ctx: Context) -> StatusCheck:
         *_check_sweeper(heartbeat, overdue, now),
         *_check_consumers(ctx, now),
         *_check_queues(ctx, pauses, workers),
+        *_check_workers(workers, now),
         *_check_schedules(ctx, now),
     ]
     if unreadable := counts.pop(Lane.UNREADABLE):
@@ -159,6 +163,20 @@ def _check_queues(
             yield _finding(Code.QUEUE_PAUSED, name, message.strip())
     for name in queues_without_worker(ctx, workers):
         yield _finding(Code.NO_WORKER, name, f"Queue {name} has no live worker.")
+
+
+def _check_workers(workers: Sequence[Worker], now: Instant) -> Iterator[Finding]:
+    for worker in workers:
+        if worker.stuck_at is not None and now - worker.stuck_at < _STUCK_HANDLER_SHOWN_FOR:
+            message = (
+                f"A handler of task {worker.stuck_task} on {worker.name} would not stop at its "
+                f"timeout, {_about(max(now - worker.stuck_at, 0))} ago. It keeps its slot until "
+                "its process is killed, so give blocking calls a timeout of their own."
+            )
+            yield _finding(Code.HANDLER_STUCK, worker.name, message)
+        if worker.app_error is not None:
+            message = f"{worker.name} cannot load its app: {worker.app_error}"
+            yield _finding(Code.APP_NOT_LOADED, worker.name, message)
 
 
 def _check_schedules(ctx: Context, now: Instant) -> Iterator[Finding]:

@@ -34,4 +34,6 @@ class Report(Struct, frozen=True):
 
 
 def _is_ours(entry: TracebackType) -> bool:
-    return str(entry.tb_frame.f_globals.get("__name__")).startswith(("duebell.", "asyncio."))
+    return str(entry.tb_frame.f_globals.get("__name__")).startswith(
+        ("duebell.", "asyncio.", "importlib")
+    )

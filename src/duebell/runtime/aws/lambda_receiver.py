@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from duebell.backends.codec import decode_message
 from duebell.backends.memory import MemoryQueue
+from duebell.backends.store import END_OF_TIME
 from duebell.base.errors import Unavailable
 from duebell.base.log import log
 from duebell.base.time import SECOND
@@ -37,8 +38,14 @@ class LambdaReceiver(Receiver):
                 log.error("Message %s cannot be read: %s", record["messageId"], error)
                 self._failed.append(record["messageId"])
         soon = self.clock.now() + LONGEST_HOLD
-        self.inbox.hold([message for message in self._ids if message.due <= soon], until=0)
+        due = [message for message in self._ids if message.due <= soon]
         self._early = [message for message in self._ids if message.due > soon]
+        if alone := next((message for message in due if message.alone), None):
+            # Its job may be what crashed an earlier batch. The rest go to other invocations.
+            due.remove(alone)
+            self.fail(self._ctx.queue.publish(due, self.clock.now()) if due else [])
+            due = [alone]
+        self.inbox.hold(due, until=0)
 
     def give_back(self, messages: list[Message]) -> None:
         self.fail(send_again(self._ctx, messages))
@@ -47,7 +54,8 @@ class LambdaReceiver(Receiver):
         self._failed += [id for message in messages for id in self._ids[message]]
 
     def response(self) -> dict[str, Any]:
-        self.give_back(self._early)
+        not_started = self.take(self._queue, END_OF_TIME, len(self._ids))
+        self.give_back(self._early + not_started)
         return {"batchItemFailures": [{"itemIdentifier": id} for id in self._failed]}
 
 

@@ -28,6 +28,8 @@ class SqsPoller(Receiver):
     """A message is deleted as soon as its job is leased. From there the lease, which the worker
     renews, protects the job, so a long one needs no visibility timeout."""
 
+    longest_hold = LONGEST_HOLD
+
     def __init__(self, ctx: Context, readers: Sequence[SqsReader], slots: int) -> None:
         super().__init__(ctx.clock, MemoryQueue())
         self._ctx = ctx

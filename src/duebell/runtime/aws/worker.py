@@ -14,10 +14,8 @@ from duebell.engine.context import Context
 from duebell.runtime.aws.settings import Settings
 from duebell.runtime.aws.sqs_poller import SqsPoller
 from duebell.runtime.execution.dispatcher import Pool
-from duebell.runtime.execution.thread_executor import ThreadExecutor
+from duebell.runtime.execution.executor import Executor
 from duebell.runtime.node import Node
-from duebell.sdk.app import App
-from duebell.targets.task import TaskTarget
 
 # How long a killed worker's jobs stay taken.
 _LEASE = 30 * SECOND
@@ -34,11 +32,11 @@ def choose_queues(settings: Settings, asked: Sequence[str]) -> list[str]:
 
 
 def worker_node(
-    ctx: Context, settings: Settings, app: App, pool: Pool, default_timeout: Duration
+    ctx: Context, settings: Settings, executor: Executor, pool: Pool, default_timeout: Duration
 ) -> Node:
     sqs = boto3.client("sqs", config=CLIENT_CONFIG.merge(Config(read_timeout=POLL_SECONDS + 5)))
     readers = [SqsReader(sqs, queue, settings.queues[queue].url) for queue in pool.queues]
-    poller, executor = SqsPoller(ctx, readers, pool.slots), ThreadExecutor(ctx, [TaskTarget(app)])
+    poller = SqsPoller(ctx, readers, pool.slots)
     return Node(
         ctx, poller, executor, [pool], default_timeout=default_timeout, renewable_lease=_LEASE
     )

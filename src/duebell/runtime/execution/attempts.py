@@ -1,4 +1,8 @@
-"""The attempts that hold this node's slots, and their timeouts."""
+"""The attempts that hold this node's slots, and their timeouts.
+
+An attempt that is told to stop keeps its slot and its lease until it has really stopped. So it
+cannot overlap its own retry, or let its limit be exceeded.
+"""
 
 from duebell.base.time import Instant, format_duration
 from duebell.engine.attempts.batch import Ended
@@ -13,29 +17,48 @@ class Attempts:
         self._executor = executor
         self.running: dict[Work, Instant] = {}
         """When the lease of each one ends."""
+        self._stopping: set[Work] = set()
+        self.lost: set[Work] = set()
+        """Those whose leases are gone. How they end no longer counts."""
 
     def start(self, work: Work) -> None:
         self._executor.start(work)
         self.running[work] = work.lease.until
 
     def collect(self, now: Instant) -> list[Ended]:
-        """The attempts that have ended or run out of time since the last call."""
+        """The attempts that have ended since the last call. Stops any that are out of time."""
         ended = []
         for work, report, at in self._executor.collect():
             del self.running[work]
-            ended.append(Ended(work, report if at < work.lease.deadline else _timed_out(work)))
-        for work in list(self.running):
-            if work.lease.deadline <= now and self.abandon(work):
-                ended.append(Ended(work, _timed_out(work)))
+            if work not in self.lost:
+                late = at >= work.lease.deadline
+                ended.append(Ended(work, _timed_out(work, report) if late else report))
+            self._stopping.discard(work)
+            self.lost.discard(work)
+        for work in self.running:
+            if work.lease.deadline <= now:
+                self._stop(work)
         return ended
 
-    def abandon(self, work: Work) -> bool:
-        """Interrupt the attempt and free its slot. False if it has just ended by itself."""
-        if stopped := self._executor.stop(work):
-            del self.running[work]
-        return stopped
+    def abandon(self, work: Work) -> None:
+        self.lost.add(work)
+        self._stop(work)
+
+    def next_deadline(self) -> Instant | None:
+        return min(
+            (w.lease.deadline for w in self.running if w not in self._stopping), default=None
+        )
+
+    def _stop(self, work: Work) -> None:
+        if work not in self._stopping:
+            self._stopping.add(work)
+            self._executor.stop(work)
 
 
-def _timed_out(work: Work) -> Report:
+def _timed_out(work: Work, report: Report) -> Report:
+    """Whatever the attempt did after its deadline is dropped, but not how its process died."""
     allowed = work.lease.deadline - work.job.attempts[-1].started_at
-    return Report(Outcome.TIMED_OUT, error=f"Timed out after {format_duration(allowed)}")
+    error = f"Timed out after {format_duration(allowed)}"
+    if report.outcome is Outcome.LEASE_LOST:
+        error += f". {report.error}"
+    return Report(Outcome.TIMED_OUT, error=error, isolate=report.isolate)

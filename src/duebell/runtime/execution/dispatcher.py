@@ -14,6 +14,7 @@ from duebell.engine.transactions.after_commit import run_after_commit
 from duebell.model.record import Message
 from duebell.runtime.execution.attempts import Attempts
 from duebell.runtime.execution.executor import Executor
+from duebell.runtime.execution.gates import Gates
 from duebell.runtime.execution.lease_renewal import Renewals
 from duebell.runtime.execution.receiver import Receiver
 
@@ -37,20 +38,28 @@ class Dispatcher:
         ctx: Context,
         receiver: Receiver,
         executor: Executor,
-        pools: Sequence[Pool],
+        gates: Gates,
         consumer: ConsumerConfig,
     ) -> None:
         self._ctx = ctx
         self._receiver = receiver
         self._executor = executor
-        self.pools = pools
+        self._gates = gates
         self.consumer = consumer
+        self.pools: Sequence[Pool] = ()
         self.attempts = Attempts(executor)
+        self.accepting = True
         self._unrecorded: list[Ended] = []
         self._record_at: Instant = 0
-        self._accepting = True
         self._renewals = Renewals(ctx, self.attempts, consumer.renewable_lease)
-        receiver.inbox.listen((queue for pool in pools for queue in pool.queues), executor.woken)
+
+    def set_pools(self, pools: Sequence[Pool]) -> None:
+        self.pools = pools
+        self._receiver.inbox.listen(self.queues, self._executor.woken)
+
+    @property
+    def queues(self) -> list[str]:
+        return [queue for pool in self.pools for queue in pool.queues]
 
     @property
     def busy(self) -> bool:
@@ -62,35 +71,55 @@ class Dispatcher:
         now = self._ctx.clock.now()
         self._renewals.renew_due(now)
         ended = self.attempts.collect(now)
+        if self.consumer.stops_at is not None and self._executor.has_stragglers():
+            # Lambda's process is about to be ended, so nothing more may start in it.
+            self.stop_accepting()
         if now >= self._record_at:
             ended, self._unrecorded = self._unrecorded + ended, []
         due = self._take(now)
-        batch = (
-            commit_batch(self._ctx, self.consumer, ended, due) if ended or due else AttemptBatch()
-        )
+        # If the commit raises, this stands, so that no outcome or message is forgotten.
+        batch = AttemptBatch(later=due, unrecorded=ended)
+        try:
+            if ended or due:
+                batch = commit_batch(self._ctx, self.consumer, ended, due)
+            self._start(batch)
+            run_after_commit(self._ctx, batch.saved)
+        finally:
+            self._dispose_of(batch, now)
+
+    def _start(self, batch: AttemptBatch) -> None:
         leased_at = self._ctx.clock.now()
         for work in batch.started:
-            if leased_at < min(work.lease.deadline, work.lease.until):
-                self.attempts.start(work)
-            else:
-                # This process stalled, and the job may be running elsewhere by now.
-                batch.unrecorded.append(Ended(work, None))
+            try:
+                # If this process stalled past the lease, the job may be running elsewhere by now.
+                if leased_at < min(work.lease.deadline, work.lease.until):
+                    self.attempts.start(work)
+                    continue
+            except Exception:
+                log.exception("Job %s could not be started, and will be tried again", work.job.id)
+            batch.unrecorded.append(Ended(work, None))
+
+    def _dispose_of(self, batch: AttemptBatch, now: Instant) -> None:
         if batch.unrecorded:
             self._unrecorded += batch.unrecorded
             self._record_at = now + _RECORD_AGAIN_AFTER
-        run_after_commit(self._ctx, batch.saved)
-        self._receiver.set_free_slots(sum(free for _, free in self._free()))
-        self._receiver.give_back(batch.later)
-        self._receiver.fail(batch.failed)
-        self._receiver.fail(batch.unreadable, transient=False)
-        self._receiver.acknowledge(batch.done)
+        receiver = self._receiver
+        self._gates.after_commit(batch.gated, now)
+        longest = receiver.longest_hold if self.accepting else 0
+        overdue = [] if longest is None else self._gates.take_older(now - longest)
+        receiver.set_free_slots(sum(free for _, free in self._free()))
+        receiver.give_back(batch.later + overdue)
+        receiver.fail(batch.failed)
+        receiver.fail(batch.unreadable, transient=False)
+        receiver.acknowledge(batch.done)
 
     def next_step_at(self) -> Instant | None:
         """When there will be something to do, unless an attempt ends or a message comes first."""
         open_queues = [queue for pool, free in self._free() if free for queue in pool.queues]
         times = (
+            0 if self._gates.can_take(open_queues) else None,
             self._receiver.next_due(open_queues),
-            *(work.lease.deadline for work in self.attempts.running),
+            self.attempts.next_deadline(),
             self._record_at if self._unrecorded else None,
         )
         return min((time for time in times if time is not None), default=None)
@@ -100,7 +129,7 @@ class Dispatcher:
         self._executor.wait(latest if until is None else min(until, latest))
 
     def stop_accepting(self) -> None:
-        self._accepting = False
+        self.accepting = False
 
     def drain(self, grace: Duration) -> None:
         """Start nothing more, and wait for the running attempts. Any left lose their leases."""
@@ -112,19 +141,19 @@ class Dispatcher:
         while self.busy and self._ctx.clock.now() < give_up_at:
             self.wait()
             self.step()
-        self._executor.close()
 
     def _take(self, now: Instant) -> list[Message]:
         due: list[Message] = []
         for pool, free in self._free():
             for queue in pool.queues:
-                taken = self._receiver.take(queue, now, free)
+                taken = self._gates.take(queue, free)
+                taken += self._receiver.take(queue, now, free - len(taken))
                 due += taken
                 free -= len(taken)
         return due
 
     def _free(self) -> list[tuple[Pool, int]]:
-        if not self._accepting:
+        if not self.accepting:
             return []
         running = Counter(work.job.spec.route for work in self.attempts.running)
         return [(p, max(p.slots - sum(running[q] for q in p.queues), 0)) for p in self.pools]

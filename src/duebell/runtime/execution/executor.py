@@ -1,33 +1,74 @@
 """The Executor seam: where attempts run. Only the dispatcher's thread calls it."""
 
 import threading
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from duebell.base.time import Instant
+from duebell.base.clock import Clock
+from duebell.base.time import SECOND, Instant
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.work import Work
+from duebell.model.job import Job
 from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.worker import Worker
 
 
-class Executor(Protocol):
-    woken: threading.Event
-    """Set when an attempt ends. Setting it cuts `wait` short."""
+class Gate(NamedTuple):
+    """Something scarce that an attempt needs besides a slot, such as a process or a host."""
 
+    kind: str
+    name: str = ""
+
+
+class Executor(ABC):
+    def __init__(self, clock: Clock, woken: threading.Event | None = None) -> None:
+        self.clock = clock
+        self.woken = woken or threading.Event()
+        """Set when there is something to collect. Setting it cuts `wait` short."""
+
+    @abstractmethod
     def defaults(self, spec: JobSpec) -> TaskTerms | None:
         """A job's default retry policy and timeout, or None if it cannot run here."""
 
+    @abstractmethod
     def start(self, work: Work) -> None: ...
 
+    @abstractmethod
+    def stop(self, work: Work) -> None:
+        """Interrupt an attempt. It is collected, like any other, once it has really stopped."""
+
+    @abstractmethod
     def collect(self) -> list[tuple[Work, Report, Instant]]:
         """The attempts that have ended since the last call, with how and when."""
 
-    def stop(self, work: Work) -> bool:
-        """Interrupt an attempt and drop its report. False if it has just ended by itself."""
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def gate(self, job: Job) -> Gate | None:
+        """What the job must wait for, before it is leased and its timeout starts to count."""
+        return None
+
+    def room(self, gate: Gate) -> int:
+        """How many more attempts could pass this gate now."""
+        return 0
+
+    def prepare_for(self, waiting: Mapping[Gate, int]) -> None:  # noqa: B027 (it is optional)
+        """Told how many jobs wait at each gate, in case it can make room for them."""
 
     def wait(self, until: Instant) -> None:
         """Block until then, or until `woken` is set."""
+        if (left := until - self.clock.now()) > 0:
+            self.woken.wait(left / SECOND)
 
     def has_stragglers(self) -> bool:
-        """Whether an attempt that was stopped is still running, after a moment to unwind."""
+        """Whether it has given up on stopping an attempt, which is still running."""
+        return False
 
-    def close(self) -> None: ...
+    def tasks(self) -> list[str]:
+        """The names that it has handlers for, if it keeps such a list."""
+        return []
+
+    def describe(self, worker: Worker) -> Worker:
+        """Add its troubles to a heartbeat. Any thread may call this."""
+        return worker

@@ -2,8 +2,9 @@
 
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from threading import Event
 
 from msgspec.structs import replace
@@ -14,41 +15,43 @@ from duebell.base.time import HOUR, SECOND
 from duebell.engine.context import Context
 from duebell.engine.transactions.apply import apply_one
 from duebell.model.worker import HEARTBEAT_EVERY, Worker
-from duebell.runtime.execution.dispatcher import Dispatcher
-from duebell.runtime.execution.receiver import Receiver
 from duebell.runtime.loops import looping
 
 _TASKS_LISTED = 200
 _LISTED_FOR = 6 * HOUR
+_news = attrgetter("tasks", "queues", "stuck_at", "app_error")
 
 
 @contextmanager
 def reporting(
-    ctx: Context, dispatcher: Dispatcher, receiver: Receiver, tasks: Iterable[str], name: str | None
+    ctx: Context, describe: Callable[[Worker], Worker], name: str | None
 ) -> Iterator[None]:
-    queues = [queue for pool in dispatcher.pools for queue in pool.queues]
-    worker = Worker(
-        id=ctx.nonce(),
-        name=name or f"{socket.gethostname()}:{os.getpid()}",
-        queues=tuple(queue for queue in queues if queue in ctx.queues),
-        tasks=tuple(sorted(tasks))[:_TASKS_LISTED],
-        concurrency=sum(pool.slots for pool in dispatcher.pools if pool.queues[0] in ctx.queues),
-        started_at=ctx.clock.now(),
+    """`describe` fills in how things stand. New tasks or troubles are reported at once."""
+    name = name or f"{socket.gethostname()}:{os.getpid()}"
+    blank = Worker(
+        id=ctx.nonce(), name=name, queues=(), tasks=(), concurrency=0, started_at=ctx.clock.now()
     )
     stopping = Event()
 
-    def report(stopped: bool) -> None:
-        busy, offset = len(dispatcher.attempts.running), receiver.clock_offset
+    last = blank
+
+    def report(stopped: bool = False) -> None:
+        nonlocal last
+        last = describe(blank)
         try:
-            save_heartbeat(ctx, replace(worker, running=busy, stopped=stopped, clock_offset=offset))
+            save_heartbeat(ctx, replace(last, tasks=last.tasks[:_TASKS_LISTED], stopped=stopped))
         except Unavailable as error:
             log.warning("This worker could not report itself: %s", error)
 
     def beat() -> None:
-        if not stopping.wait(HEARTBEAT_EVERY / SECOND):
-            report(stopped=False)
+        for _ in range(HEARTBEAT_EVERY // SECOND):
+            if stopping.wait(1):
+                return
+            if _news(describe(blank)) != _news(last):
+                break
+        report()
 
-    report(stopped=False)
+    report()
     try:
         with looping("heartbeat", beat, stopping.set):
             yield

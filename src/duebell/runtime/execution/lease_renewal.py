@@ -1,10 +1,11 @@
-"""Keep short leases alive for as long as their attempts run."""
+"""Keep leases alive for as long as their attempts run, or take to stop."""
 
 from functools import partial
 
 from duebell.base.log import log
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.engine.attempts.finish import renew
+from duebell.engine.attempts.start import LEASE_MARGIN
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import commit
 from duebell.runtime.execution.attempts import Attempts
@@ -14,16 +15,18 @@ class Renewals:
     def __init__(self, ctx: Context, attempts: Attempts, length: Duration | None) -> None:
         self._ctx = ctx
         self._attempts = attempts
-        self._length = length
+        # A lease that covers the whole timeout needs renewing only if its attempt will not stop.
+        self._length = length or LEASE_MARGIN
         self._next_check: Instant = 0
 
     def renew_due(self, now: Instant) -> None:
-        if self._length is None or now < self._next_check:
+        if now < self._next_check:
             return
         self._next_check = now + SECOND
         leases = self._attempts.running
         # Renew with two thirds of the lease left, so that a failed renewal can be tried again.
-        due = [work for work, until in leases.items() if until - now < self._length * 2 // 3]
+        soon = now + self._length * 2 // 3
+        due = [w for w, until in leases.items() if until < soon and w not in self._attempts.lost]
         results = commit(self._ctx, [partial(renew, work, self._length) for work in due]).results
         # A lease that cannot be renewed is given up early, so that no retry overlaps its attempt.
         too_late = self._ctx.clock.now() + self._length // 6

@@ -17,6 +17,9 @@ class Receiver:
     Each message that is taken must then be acknowledged, given back or failed.
     """
 
+    longest_hold: Duration | None = None
+    """A message that has waited this long here is given back, as another node may have room."""
+
     def __init__(self, clock: Clock, inbox: MemoryQueue) -> None:
         self.clock = clock
         self.inbox = inbox

@@ -1,21 +1,19 @@
 """Build the `Run` that a handler is given."""
 
+from collections.abc import Callable
 from datetime import UTC, timedelta
-from functools import partial
 
 from duebell.base import jsontext
+from duebell.base.clock import Clock
 from duebell.base.time import SECOND, load_zone, to_datetime
-from duebell.engine.attempts.finish import should_stop
-from duebell.engine.context import Context
-from duebell.engine.transactions.commit import commit
 from duebell.model.attempts.run import Run
 from duebell.model.attempts.work import Work
 
 _CANCEL_CHECK_EVERY = SECOND
 
 
-def describe_run(ctx: Context, work: Work) -> Run:
-    job, clock = work.job, ctx.clock
+def describe_run(work: Work, clock: Clock, should_stop: Callable[[], bool]) -> Run:
+    job = work.job
     scheduled_for = to_datetime(job.scheduled_for)
     return Run(
         job_id=job.id,
@@ -28,23 +26,23 @@ def describe_run(ctx: Context, work: Work) -> Run:
         failure=job.failure,
         idempotency_key=job.idempotency_key,
         read_time_left=lambda: timedelta(microseconds=max(work.lease.deadline - clock.now(), 0)),
-        read_cancelled=_CancelWatch(ctx, work),
+        read_cancelled=_CancelWatch(work, clock, should_stop),
     )
 
 
 class _CancelWatch:
     """Reads the job only when the handler asks, and not too often for a tight loop."""
 
-    def __init__(self, ctx: Context, work: Work) -> None:
-        self._ctx = ctx
+    def __init__(self, work: Work, clock: Clock, should_stop: Callable[[], bool]) -> None:
+        self._clock = clock
+        self._should_stop = should_stop
         self._work = work
         self._next_check = 0
         self._cancelled = False
 
     def __call__(self) -> bool:
-        now = self._ctx.clock.now()
+        now = self._clock.now()
         if not self._cancelled and now >= self._next_check:
             self._next_check = now + _CANCEL_CHECK_EVERY
-            [response] = commit(self._ctx, [partial(should_stop, self._work)]).results
-            self._cancelled = response is True
+            self._cancelled = self._should_stop()
         return self._cancelled or now >= self._work.lease.deadline

@@ -1,72 +1,98 @@
 """The executor that runs each attempt in a thread of this process."""
 
 import threading
-from collections import deque
+import time
+from collections import Counter, deque
 from collections.abc import Iterable
+from functools import partial
 
-from duebell.base.time import SECOND, Instant
+from duebell.base.time import Instant
+from duebell.engine.attempts.finish import read_should_stop
 from duebell.engine.context import Context
 from duebell.model.attempts.report import Report
 from duebell.model.attempts.work import Work
+from duebell.model.job import Job, Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.runtime.execution.executor import Executor, Gate
 from duebell.runtime.execution.run import describe_run
 from duebell.runtime.execution.threads import AttemptThreads, HandlerCall
 from duebell.targets.base import Target
 from duebell.targets.router import kind_of
 
+HOST = "host"
+"""The kind of gate that keeps a host which does not respond from taking every slot."""
+
 _BEGIN_SECONDS = 0.005
 _UNWIND_SECONDS = 0.25
+_ATTEMPTS_FOR_EACH_HOST = 16
 
 
-class ThreadExecutor:
-    def __init__(self, ctx: Context, targets: Iterable[Target]) -> None:
+class ThreadExecutor(Executor):
+    def __init__(
+        self, ctx: Context, targets: Iterable[Target], woken: threading.Event | None = None
+    ) -> None:
+        super().__init__(ctx.clock, woken)
         self._ctx = ctx
         self._targets = {type(target): target for target in targets}
         self._threads = AttemptThreads()
         self._calls: dict[Work, HandlerCall] = {}
-        self._stopped: list[HandlerCall] = []
+        self._stopping: dict[Work, tuple[HandlerCall, float]] = {}
+        """Each with the time, on the monotonic clock, by which it should have unwound."""
+        self._stragglers: list[HandlerCall] = []
         self._reports: deque[tuple[Work, Report, Instant]] = deque()
-        self.woken = threading.Event()
+        self._through: Counter[Gate | None] = Counter()
 
     def defaults(self, spec: JobSpec) -> TaskTerms | None:
         target = self._targets.get(kind_of(spec))
         return target.defaults(spec) if target else None
 
+    def gate(self, job: Job) -> Gate | None:
+        host = kind_of(job.spec).host(job.spec)
+        return Gate(HOST, host) if host else None
+
+    def room(self, gate: Gate) -> int:
+        return _ATTEMPTS_FOR_EACH_HOST - self._through[gate]
+
     def start(self, work: Work) -> None:
         def deliver() -> Report:
-            return self._targets[kind_of(work.job.spec)].deliver(
-                work, describe_run(self._ctx, work)
-            )
+            run = describe_run(work, self.clock, partial(read_should_stop, self._ctx, work))
+            return self._targets[kind_of(work.job.spec)].deliver(work, run)
 
         def report(report: Report) -> None:
-            self._reports.append((work, report, self._ctx.clock.now()))
+            self._reports.append((work, report, self.clock.now()))
             self.woken.set()
 
-        self._calls[work] = HandlerCall(deliver, report)
-        self._threads.start(self._calls[work])
+        call = HandlerCall(deliver, report)
+        self._threads.start(call)
+        self._calls[work] = call
+        self._through[self.gate(work.job)] += 1
+
+    def stop(self, work: Work) -> None:
+        if self._calls[work].abandon():
+            self._stopping[work] = self._calls.pop(work), time.monotonic() + _UNWIND_SECONDS
 
     def collect(self) -> list[tuple[Work, Report, Instant]]:
         ended = [self._reports.popleft() for _ in range(len(self._reports))]
         for work, _, _ in ended:
             del self._calls[work]
             self._threads.reuse_one()
+        # A thread that is blocked in a call cannot be stopped. Once no other attempt is running
+        # it is given up, and Lambda then ends the whole process.
+        for work, (call, unwound_by) in list(self._stopping.items()):
+            if call.has_stopped(0) or (not self._calls and time.monotonic() > unwound_by):
+                self._stragglers = [c for c in (*self._stragglers, call) if not c.has_stopped(0)]
+                del self._stopping[work]
+                ended.append((work, Report(Outcome.TIMED_OUT), self.clock.now()))
+        self._through -= Counter(self.gate(work.job) for work, _, _ in ended)
         return ended
-
-    def stop(self, work: Work) -> bool:
-        if not self._calls[work].abandon():
-            return False
-        self._stopped = [call for call in self._stopped if not call.has_stopped(0)]
-        self._stopped.append(self._calls.pop(work))
-        return True
 
     def wait(self, until: Instant) -> None:
         # Handlers that have just been started are due now, so they get the interpreter first.
         self._threads.let_begin(_BEGIN_SECONDS)
-        if (left := until - self._ctx.clock.now()) > 0:
-            self.woken.wait(left / SECOND)
+        super().wait(until)
 
     def has_stragglers(self) -> bool:
-        return not all(call.has_stopped(_UNWIND_SECONDS) for call in self._stopped)
+        return not all(call.has_stopped(0) for call in self._stragglers)
 
     def close(self) -> None:
         self._threads.retire_idle()

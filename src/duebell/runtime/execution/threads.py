@@ -20,7 +20,7 @@ class HandlerCall:
         self._handler = handler
         self._done = done
         self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
+        self.thread: threading.Thread | None = None
         self._over = False
 
     def run(self) -> bool:
@@ -28,7 +28,7 @@ class HandlerCall:
         with self._lock:
             if self._over:
                 return False
-            self._thread = threading.current_thread()
+            self.thread = threading.current_thread()
         try:
             # A fresh context, so that no variable leaks from the attempt before.
             report = Context().run(self._handler)
@@ -47,19 +47,19 @@ class HandlerCall:
             if self._over:
                 return False
             self._over = True
-            if self._thread is not None:
+            if self.thread is not None:
                 # Takes effect at the next line of Python, so a blocked call has to return first.
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(AttemptTimedOut)
+                    ctypes.c_ulong(self.thread.ident or 0), ctypes.py_object(AttemptTimedOut)
                 )
             return True
 
-    def has_stopped(self, patience: float) -> bool:
+    def has_stopped(self, patience: float | None) -> bool:
         """For a call that was abandoned."""
-        if self._thread is None:
+        if self.thread is None:
             return True
-        self._thread.join(patience)
-        return not self._thread.is_alive()
+        self.thread.join(patience)
+        return not self.thread.is_alive()
 
 
 class AttemptThreads:

@@ -1,4 +1,4 @@
-"""The whole scheduler in one process, on SQLite."""
+"""The whole scheduler on one machine, on SQLite."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -7,32 +7,40 @@ from pathlib import Path
 from random import Random
 
 from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import replace
 
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
+from duebell.base import jsontext
 from duebell.base.clock import SystemClock
 from duebell.base.errors import Conflict, Unavailable
 from duebell.base.time import MINUTE, Duration
-from duebell.engine.context import Context
+from duebell.engine.context import DEFAULT_RETENTION, Context
 from duebell.engine.security.signing_secrets import active_secrets
 from duebell.engine.sweeper import rescue
+from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.queue import QueueInfo
 from duebell.model.record import RELAY_QUEUE
 from duebell.runtime.execution.dispatcher import Pool
+from duebell.runtime.execution.executor import Executor
 from duebell.runtime.execution.receiver import Receiver
+from duebell.runtime.execution.split_executor import SplitExecutor
 from duebell.runtime.execution.thread_executor import ThreadExecutor
+from duebell.runtime.load_app import default_name
 from duebell.runtime.loops import looping
 from duebell.runtime.node import Node
-from duebell.runtime.server.sweep_loop import SweepLoop
+from duebell.runtime.processes.executor import ProcessExecutor
+from duebell.runtime.processes.process import HandlerOptions
+from duebell.runtime.processes.protocol import Loaded
+from duebell.runtime.server.sweeper import WAIT_LIST_QUEUE, WAIT_LIST_TIMERS, SweepLoop, TimerLoop
 from duebell.runtime.sync_schedules import sync_declared
 from duebell.runtime.telemetry.logs import log_change
-from duebell.sdk.app import App
 from duebell.targets.router import relay_targets
-from duebell.targets.task import TaskTarget
 from duebell.targets.webhook.address_policy import LOOPBACK, Network
 
 _DEFAULT_TIMEOUT = 5 * MINUTE
-_WEBHOOKS_AT_ONCE = 32
+_WEBHOOKS_AT_ONCE = 128
 
 
 @contextmanager
@@ -42,53 +50,91 @@ def open_context(path: Path) -> Iterator[Context]:
         yield local_context(store, MemoryQueue(), {})
 
 
+class ServerOptions(Struct, frozen=True, kw_only=True):
+    database: Path
+    handlers: HandlerOptions | None
+    concurrency: int
+    """For each queue that `queues` does not name."""
+    queues: Mapping[str, int]
+    grace: Duration
+    """How long attempts get to end, on the way out."""
+    retention: Duration | None
+    networks: Sequence[Network]
+    reload: bool
+    tracebacks: bool
+
+
 @contextmanager
-def run_scheduler(
-    path: Path,
-    app: App,
-    slots: Mapping[str, int],
-    grace: Duration,
-    owner: str | None,
-    webhook_networks: Sequence[Network] = (),
-) -> Iterator[Context]:
-    """`slots` is each queue's concurrency. On the way out, attempts get `grace` to end."""
+def run_scheduler(options: ServerOptions) -> Iterator[Node]:
     with ExitStack() as stack:
-        stack.enter_context(_exclusive(path))
-        store = stack.enter_context(closing(SqliteStore(path)))
-        inbox = MemoryQueue()
-        ctx = local_context(store, inbox, slots)
-        if owner is not None:
-            sync_declared(ctx, owner, app.schedules)
+        stack.enter_context(_exclusive(options.database))
+        store = stack.enter_context(closing(SqliteStore(options.database)))
+        inbox, queues = MemoryQueue(WAIT_LIST_TIMERS), dict[str, QueueInfo]()
+        ctx = replace(
+            local_context(store, inbox, queues),
+            retention=options.retention or DEFAULT_RETENTION,
+            observe=partial(log_change, tracebacks=options.tracebacks),
+        )
+        tasks = (
+            ProcessExecutor(ctx, options.handlers) if options.handlers else ThreadExecutor(ctx, [])
+        )
+        node = local_node(ctx, inbox, tasks, options.networks)
+        stack.callback(node.executor.close)
+
+        def add_queues(names: Iterable[str]) -> None:
+            # A queue that a reload removes stays, for the jobs that it has.
+            slots = dict.fromkeys(sorted({*queues, *names}), options.concurrency) | dict(
+                options.queues
+            )
+            queues.update(dict.fromkeys(slots, QueueInfo()))
+            node.dispatcher.set_pools(pools_of(slots))
+
+        def adopt(app_name: str, app: Loaded) -> None:
+            add_queues(task.queue for task in app.tasks.values())
+            sync_declared(ctx, app.owner(default_name(app_name)), jsontext.load_body(app.schedules))
+
+        add_queues([DEFAULT_QUEUE])
+        if options.handlers and isinstance(tasks, ProcessExecutor):
+            tasks.on_change = partial(adopt, options.handlers.app)
+            if options.reload:
+                from duebell.runtime.processes.reloading import reloading
+
+                stack.enter_context(reloading(tasks.reload))
+            tasks.load(required=not options.reload)
         rescue.recover(ctx)
-        node = local_node(ctx, inbox, app, slots, webhook_networks)
-        stack.enter_context(node.running(app.tasks, grace))
-        sweeper = SweepLoop(ctx, store, node.receiver)
-        stack.enter_context(looping("sweeper", sweeper.step, sweeper.woken.set))
-        yield ctx
+        stack.enter_context(node.running(options.grace))
+        for name, loop in [
+            ("sweeper", SweepLoop(ctx, node.receiver, store, options.retention)),
+            ("wait lists", TimerLoop(ctx, node.receiver, WAIT_LIST_QUEUE)),
+        ]:
+            stack.enter_context(looping(name, loop.step, loop.woken.set))
+        yield node
 
 
-def local_context(store: SqliteStore, inbox: MemoryQueue, queues: Iterable[str]) -> Context:
+def local_context(
+    store: SqliteStore, inbox: MemoryQueue, queues: Mapping[str, QueueInfo]
+) -> Context:
     return Context(
         store=store,
         queue=inbox,
         clock=SystemClock(),
         random=Random(),
-        queues=dict.fromkeys(queues, QueueInfo()),
+        queues=queues,
         observe=log_change,
     )
 
 
 def local_node(
-    ctx: Context,
-    inbox: MemoryQueue,
-    app: App,
-    slots: Mapping[str, int],
-    networks: Sequence[Network],
+    ctx: Context, inbox: MemoryQueue, tasks: Executor, networks: Sequence[Network]
 ) -> Node:
+    """It serves no queue until it is given pools."""
     relayed = relay_targets(ctx.clock, partial(active_secrets, ctx), [*LOOPBACK, *networks], None)
-    executor = ThreadExecutor(ctx, [TaskTarget(app), *relayed])
-    pools = [Pool((queue,), n) for queue, n in {**slots, RELAY_QUEUE: _WEBHOOKS_AT_ONCE}.items()]
-    return Node(ctx, Receiver(ctx.clock, inbox), executor, pools, default_timeout=_DEFAULT_TIMEOUT)
+    executor = SplitExecutor(tasks, ThreadExecutor(ctx, relayed, tasks.woken))
+    return Node(ctx, Receiver(ctx.clock, inbox), executor, [], default_timeout=_DEFAULT_TIMEOUT)
+
+
+def pools_of(slots: Mapping[str, int]) -> list[Pool]:
+    return [Pool((queue,), n) for queue, n in {**slots, RELAY_QUEUE: _WEBHOOKS_AT_ONCE}.items()]
 
 
 @contextmanager

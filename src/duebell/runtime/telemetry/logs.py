@@ -1,6 +1,7 @@
-"""Log lines for what happens to jobs. They name the job and never quote its payload."""
+"""Log lines for what happens to jobs. They name the job, and by default never quote its payload."""
 
 import logging
+from textwrap import indent
 
 from duebell.base.log import log
 from duebell.base.text import printable
@@ -11,7 +12,8 @@ from duebell.model.schedule import FAILURES_TOLERATED, Schedule, ScheduleState
 from duebell.targets.router import kind_of
 
 
-def log_change(before: Record | None, after: Record) -> None:
+def log_change(before: Record | None, after: Record, tracebacks: bool = False) -> None:
+    """With `tracebacks`, failures are shown whole, though an error may quote its payload."""
     if isinstance(before, Schedule) and isinstance(after, Schedule):
         _log_schedule(before, after)
     if not isinstance(before, Job) or not isinstance(after, Job) or before.nonce != after.nonce:
@@ -20,7 +22,7 @@ def log_change(before: Record | None, after: Record) -> None:
         extra = _names(after) | {"dispatches": after.dispatches}
         log.info("%s %s has not started, so it is sent again", _task(after), after.id, extra=extra)
     if before.lease and not after.lease and len(after.attempts) == len(before.attempts):
-        _log_attempt(before, after)
+        _log_attempt(before, after, tracebacks)
     if after.state is State.DEAD and before.state is not State.DEAD:
         extra = _names(after) | {"reason": after.reason}
         log.error("%s %s is dead: %s", _task(after), after.id, after.reason, extra=extra)
@@ -51,7 +53,7 @@ def _log_schedule(before: Schedule, after: Schedule) -> None:
         log.log(level, "Schedule %s is %s. %s", after.id, after.state, detail, extra=extra)
 
 
-def _log_attempt(before: Job, after: Job) -> None:
+def _log_attempt(before: Job, after: Job, tracebacks: bool) -> None:
     attempt = after.attempts[-1]
     level = logging.WARNING if attempt.error else logging.INFO
     if not log.isEnabledFor(level) or attempt.finished_at is None:
@@ -60,11 +62,12 @@ def _log_attempt(before: Job, after: Job) -> None:
     took_ms = round((attempt.finished_at - attempt.started_at) / 1000, 1)
     # An error's message may quote the payload, so only its type is logged.
     error = attempt.traceback and attempt.error and attempt.error.partition(":")[0]
+    whole = "\n".join(filter(None, (attempt.traceback, attempt.error))) if tracebacks else ""
     log.log(
         level,
-        "%s %s %s%s: attempt %d started %s ms late and took %s ms",
+        "%s %s %s%s: attempt %d started %s ms late and took %s ms%s",
         *(_task(after), after.id, attempt.outcome, f" ({printable(error)})" if error else ""),
-        *(attempt.number, late_ms, took_ms),
+        *(attempt.number, late_ms, took_ms, whole and indent(f"\n{whole}", "    ")),
         extra=_names(after)
         | {"attempt": attempt.number, "outcome": attempt.outcome}
         | {"late_ms": late_ms, "duration_ms": took_ms},

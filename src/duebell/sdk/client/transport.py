@@ -10,24 +10,12 @@ from urllib.parse import quote, urlencode
 import urllib3
 from pydantic import BaseModel
 
-from duebell.base import errors, jsontext
-from duebell.base.errors import DuebellError, Invalid, Unavailable
+from duebell.base import jsontext
+from duebell.base.errors import Invalid, Unavailable, error_for
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_ERRORS = {
-    kind.status: kind
-    for kind in (
-        errors.Unauthorized,
-        errors.Forbidden,
-        errors.NotFound,
-        errors.MethodNotAllowed,
-        errors.Conflict,
-        errors.TooLarge,
-        errors.Invalid,
-    )
-}
 _TRANSIENT = (429, 500, 502, 503, 504)
 _BACKOFF_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 10
@@ -122,7 +110,8 @@ class Transport:
         if isinstance(content, dict) and status < 300:
             return content
         detail = content.get("detail") if isinstance(content, dict) else None
-        raise error_for(status, detail or f"{self.url} answered {status}, not as Duebell does")
+        kind = Unavailable.status if status in _TRANSIENT else status
+        raise error_for(kind, detail or f"{self.url} answered {status}, not as Duebell does")
 
     def close(self) -> None:
         self._pool.clear()
@@ -133,10 +122,6 @@ class Section:
 
     def __init__(self, transport: Transport) -> None:
         self._http = transport
-
-
-def error_for(status: int, detail: str) -> DuebellError:
-    return _ERRORS.get(status, Unavailable if status in _TRANSIENT else DuebellError)(detail)
 
 
 def _segment(part: str) -> str:

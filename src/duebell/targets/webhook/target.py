@@ -51,6 +51,10 @@ class WebhookTarget(Target):
     def describe(cls, spec: JobSpec) -> str:
         return "webhook"
 
+    @classmethod
+    def host(cls, spec: JobSpec) -> str | None:
+        return urlsplit(spec.webhook.url).netloc.lower() if spec.webhook else None
+
     def defaults(self, spec: JobSpec) -> TaskTerms:
         return _DEFAULTS
 

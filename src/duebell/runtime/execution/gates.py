@@ -1,0 +1,68 @@
+"""Jobs that have a slot, but must wait for the executor: for a process, or for a busy host.
+
+They wait here as messages. They hold no lease and no slot, so the jobs behind them go past.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable
+
+from duebell.base.time import Instant
+from duebell.model.job import Job
+from duebell.model.record import Message
+from duebell.runtime.execution.executor import Executor, Gate
+
+
+class Gates:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._waiting: dict[tuple[str, Gate], deque[tuple[Instant, Message]]] = defaultdict(deque)
+        """By queue and gate, oldest first."""
+        self._decided: dict[str, tuple[Gate, bool]] = {}
+        self._admitted: Counter[Gate] = Counter()
+
+    def admit(self, job: Job) -> bool:
+        """Whether the job may be leased. A commit may ask again, and gets the same reply."""
+        if (gate := self._executor.gate(job)) is None:
+            return True
+        if job.id not in self._decided:
+            has_room = self._admitted[gate] < self._executor.room(gate)
+            self._admitted[gate] += has_room
+            self._decided[job.id] = gate, has_room
+        return self._decided[job.id][1]
+
+    def after_commit(self, turned_away: Iterable[Message], now: Instant) -> None:
+        """Keep the messages of the jobs that were not admitted."""
+        for message in turned_away:
+            gate, _ = self._decided[message.id]
+            self._waiting[message.queue, gate].append((now, message))
+        self._decided.clear()
+        self._admitted.clear()
+        counts: Counter[Gate] = Counter()
+        for key, waiting in list(self._waiting.items()):
+            counts[key[1]] += len(waiting)
+            if not waiting:
+                del self._waiting[key]
+        self._executor.prepare_for(counts)
+
+    def take(self, queue: str, limit: int) -> list[Message]:
+        """The queue's messages for which there is room now."""
+        taken: list[Message] = []
+        for (name, gate), waiting in self._waiting.items():
+            if name == queue:
+                count = min(self._executor.room(gate), len(waiting), limit - len(taken))
+                taken += (waiting.popleft()[1] for _ in range(count))
+        return taken
+
+    def can_take(self, queues: Container[str]) -> bool:
+        return any(
+            waiting and queue in queues and self._executor.room(gate) > 0
+            for (queue, gate), waiting in self._waiting.items()
+        )
+
+    def take_older(self, than: Instant) -> list[Message]:
+        """The messages that have waited since then or longer, with or without room."""
+        taken = []
+        for waiting in self._waiting.values():
+            while waiting and waiting[0][0] <= than:
+                taken.append(waiting.popleft()[1])
+        return taken

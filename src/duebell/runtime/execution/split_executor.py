@@ -1,0 +1,57 @@
+"""Two executors as one: one for the user's tasks, and one for relayed jobs such as webhooks."""
+
+from collections.abc import Mapping
+
+from duebell.base.time import Instant
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
+from duebell.model.job import Job
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.worker import Worker
+from duebell.runtime.execution.executor import Executor, Gate
+from duebell.runtime.execution.thread_executor import HOST
+
+
+class SplitExecutor(Executor):
+    def __init__(self, tasks: Executor, relay: Executor) -> None:
+        """The two must share one `woken`."""
+        super().__init__(tasks.clock, tasks.woken)
+        self._tasks = tasks
+        self._relay = relay
+
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
+        return self._for(spec).defaults(spec)
+
+    def gate(self, job: Job) -> Gate | None:
+        return self._for(job.spec).gate(job)
+
+    def room(self, gate: Gate) -> int:
+        return (self._relay if gate.kind == HOST else self._tasks).room(gate)
+
+    def prepare_for(self, waiting: Mapping[Gate, int]) -> None:
+        self._tasks.prepare_for(waiting)
+
+    def start(self, work: Work) -> None:
+        self._for(work.job.spec).start(work)
+
+    def stop(self, work: Work) -> None:
+        self._for(work.job.spec).stop(work)
+
+    def collect(self) -> list[tuple[Work, Report, Instant]]:
+        return self._tasks.collect() + self._relay.collect()
+
+    def wait(self, until: Instant) -> None:
+        self._tasks.wait(until)
+
+    def tasks(self) -> list[str]:
+        return self._tasks.tasks()
+
+    def describe(self, worker: Worker) -> Worker:
+        return self._tasks.describe(worker)
+
+    def close(self) -> None:
+        self._tasks.close()
+        self._relay.close()
+
+    def _for(self, spec: JobSpec) -> Executor:
+        return self._relay if spec.relayed else self._tasks

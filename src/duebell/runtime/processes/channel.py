@@ -1,0 +1,58 @@
+"""Messages between two processes, as lines of JSON on a socket."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Channel:
+    """Sending never blocks, so a process that is frozen cannot hold up the other."""
+
+    def __init__(self, sock: socket.socket, receives: Any, keep_alive: float | None = None) -> None:
+        """With `keep_alive`, an empty line is sent after that many seconds of silence."""
+        self._socket = sock
+        self._decode = msgspec.json.Decoder(receives).decode
+        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._writer = threading.Thread(
+            target=self._write, args=[keep_alive], name="duebell-channel", daemon=True
+        )
+        self._writer.start()
+
+    def send(self, message: Struct) -> None:
+        self._outgoing.put(_encode(message) + b"\n")
+
+    def __iter__(self) -> Iterator[Any]:
+        """Each message, or None for an empty line, until the other end is closed."""
+        with suppress(OSError), self._socket.makefile("rb") as lines:
+            for line in lines:
+                # A process may die in the middle of a line.
+                if line.endswith(b"\n"):
+                    yield self._decode(line) if len(line) > 1 else None
+
+    def close(self) -> None:
+        """Send what is left if the other end is taking it, and end both directions."""
+        self._outgoing.put(None)
+        self._writer.join(1)
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+    def _write(self, keep_alive: float | None) -> None:
+        lines: list[bytes | None] = []
+        with suppress(OSError):
+            while None not in lines:
+                try:
+                    lines = [self._outgoing.get(timeout=keep_alive)]
+                except Empty:
+                    lines = [b"\n"]
+                # All that has piled up goes in one write, as a commit takes all that is due.
+                lines += (self._outgoing.get() for _ in range(self._outgoing.qsize()))
+                self._socket.sendall(b"".join(filter(None, lines)))

@@ -1,0 +1,195 @@
+"""The program of a handler process: import the app, then run the attempts that it is sent."""
+
+import faulthandler
+import gc
+import os
+import socket
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from functools import partial
+
+from msgspec import Raw
+from msgspec.structs import replace
+from psutil import Process
+
+from duebell.base import bounds, jsontext
+from duebell.base.clock import SystemClock
+from duebell.base.errors import Invalid
+from duebell.base.text import clip
+from duebell.base.time import SECOND
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
+from duebell.model.job import Outcome
+from duebell.runtime.execution.run import describe_run
+from duebell.runtime.execution.threads import AttemptThreads, HandlerCall
+from duebell.runtime.load_app import load_app
+from duebell.runtime.processes import forks, process_tree
+from duebell.runtime.processes.channel import Channel
+from duebell.runtime.processes.output import Output
+from duebell.runtime.processes.protocol import (
+    Exit,
+    Finished,
+    Loaded,
+    LoadFailed,
+    Reply,
+    Retire,
+    Start,
+    Stop,
+    TaskInfo,
+    ToHandlers,
+)
+from duebell.runtime.processes.remote_calls import RemoteCalls
+from duebell.sdk.app import App
+from duebell.sdk.submitter import bind
+from duebell.targets.task import TaskTarget
+
+_KEEP_ALIVE_SECONDS = 0.2
+_LOOK_AGAIN_SECONDS = 0.02
+# A due job then waits half a millisecond for a busy thread, not five.
+_SWITCH_INTERVAL = 0.0005
+_SPARE_DESCRIPTORS = 16
+_TEXT_BYTES = 4 * bounds.TRACEBACK_BYTES
+
+
+def main(fd: int, app_name: str, quiet: bool) -> None:
+    forks.keep_from_children(fd)
+    faulthandler.enable()
+    output = Output()
+    with closing(Channel(socket.socket(fileno=fd), ToHandlers, _KEEP_ALIVE_SECONDS)) as channel:
+        forks.on_sigterm(lambda: channel.send(Retire("it was sent SIGTERM")))
+        try:
+            app = load_app(app_name)
+            loaded = _describe(app)
+        except BaseException as error:
+            channel.send(_failure(app_name, error))
+            return
+        output.show_logs(quiet)
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        # A full collection would walk every imported module, and hold up due jobs meanwhile.
+        gc.freeze()
+        channel.send(loaded)
+        _Runner(app, channel, output).run()
+
+
+def _describe(app: App) -> Loaded:
+    tasks = {name: TaskInfo(t.terms, t.queue, t.isolate) for name, t in app.tasks.items()}
+    fallback = app.fallback_task.terms if app.fallback_task else None
+    return Loaded(app.name, tasks, fallback, Raw(jsontext.dump(app.schedules)))
+
+
+def _failure(app_name: str, error: BaseException) -> LoadFailed:
+    if isinstance(error, Invalid) and error.detail.startswith("app: "):
+        return LoadFailed(error.detail)
+    report = _sendable(Report.of_exception(error))
+    return LoadFailed(f"app: importing {app_name} failed: {report.error}", report.traceback)
+
+
+class _Runner:
+    def __init__(self, app: App, channel: Channel, output: Output) -> None:
+        self._target = TaskTarget(app)
+        self._channel = channel
+        self._output = output
+        self._remote = RemoteCalls(channel)
+        self._clock = SystemClock()
+        self._threads = AttemptThreads()
+        self._calls: dict[int, tuple[Work, HandlerCall]] = {}
+        self._reported: deque[int] = deque()
+
+    def run(self) -> None:
+        with bind(self._remote):
+            for message in self._channel:
+                match message:
+                    case Start(work):
+                        self._start(work)
+                    case Stop(lease) if lease in self._calls:
+                        threading.Thread(
+                            target=self._stop, args=self._calls[lease], daemon=True
+                        ).start()
+                    case Reply():
+                        self._remote.take(message)
+                    case Exit():
+                        return
+        # The supervisor has died, so its successor will run these attempts again.
+        process_tree.kill_tree(os.getpid())
+
+    def _start(self, work: Work) -> None:
+        while self._reported:
+            self._calls.pop(self._reported.popleft(), None)
+            self._threads.reuse_one()
+        call = HandlerCall(partial(self._deliver, work), partial(self._report, work))
+        self._calls[work.lease.id] = work, call
+        self._threads.start(call)
+
+    def _deliver(self, work: Work) -> Report:
+        if self._clock.now() >= work.lease.deadline:
+            # This process was frozen when the attempt came.
+            return Report(Outcome.TIMED_OUT)
+        run = describe_run(work, self._clock, partial(self._remote.should_stop, work))
+        with forks.forks_end_here(), self._output.tagged(work.job):
+            return self._target.deliver(work, run)
+
+    def _report(self, work: Work, report: Report) -> None:
+        if report.outcome is Outcome.FAILED and (lack := _what_ran_out(report)):
+            # Another attempt may have leaked it, so this one gets its retry elsewhere.
+            self._channel.send(Retire(f"it has run out of {lack}"))
+            report = replace(report, isolate=True)
+        if (at := self._clock.now()) >= work.lease.deadline:
+            # It ended by itself before it could be stopped, as an async handler does.
+            self._end_processes(*_started_by(work, threading.current_thread()))
+        self._reported.append(work.lease.id)
+        self._channel.send(Finished(work.lease.id, _sendable(report), at))
+
+    def _stop(self, work: Work, call: HandlerCall) -> None:
+        """Report once the thread and its processes are gone. If they stay, we will be killed."""
+        # Looked up first, as the system forgets a thread's children when it ends.
+        processes = _started_by(work, call.thread)
+        if not call.abandon():
+            return
+        self._end_processes(*processes)
+        call.has_stopped(patience=None)
+        self._calls.pop(work.lease.id, None)
+        self._channel.send(Finished(work.lease.id, Report(Outcome.TIMED_OUT), self._clock.now()))
+
+    def _end_processes(self, own: list[Process], doubtful: list[Process]) -> None:
+        """Those that may be another attempt's are only waited for."""
+        if own or doubtful:
+            # They may have been something that other attempts use too, such as a pool.
+            self._channel.send(Retire("an attempt that timed out had started processes"))
+        process_tree.kill(own)
+        while any(map(process_tree.is_running, own + doubtful)):
+            time.sleep(_LOOK_AGAIN_SECONDS)
+
+
+def _started_by(work: Work, thread: threading.Thread | None) -> tuple[list[Process], list[Process]]:
+    since = work.job.attempts[-1].started_at / SECOND
+    return process_tree.started_by(thread, since) if thread else ([], [])
+
+
+def _what_ran_out(report: Report) -> str | None:
+    error = report.error or ""
+    if error.startswith("MemoryError"):
+        return "memory"
+    if "can't start new thread" in error:
+        return "threads"
+    with ExitStack() as opened:
+        try:
+            for _ in range(_SPARE_DESCRIPTORS):
+                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        except OSError:
+            return "file descriptors"
+    return None
+
+
+def _sendable(report: Report) -> Report:
+    """Bounded, so that a handler cannot fill the supervisor's memory, and free of bad text."""
+    if (size := len(report.result)) > bounds.BODY_BYTES:
+        return Report(report.outcome, error=f"The result was not kept: it is {size} bytes.")
+    if report.error or report.traceback:
+        error, traceback = (
+            text and clip(text, _TEXT_BYTES) for text in (report.error, report.traceback)
+        )
+        return replace(report, error=error, traceback=traceback)
+    return report

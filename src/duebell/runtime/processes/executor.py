@@ -1,0 +1,244 @@
+"""The executor of `duebell serve` and `duebell worker`, which never imports the user's code.
+
+Attempts run in a shared process, unless their task asks for isolation or an earlier attempt was
+lost with its process. So a crash costs each neighbour one attempt, and then only the culprit pays.
+"""
+
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from duebell.base import bounds, jsontext
+from duebell.base.errors import DuebellError, Invalid
+from duebell.base.log import log
+from duebell.base.text import clip, printable
+from duebell.base.time import SECOND, Instant
+from duebell.engine.attempts.finish import read_should_stop
+from duebell.engine.context import Context
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
+from duebell.model.job import Job, Outcome
+from duebell.model.job_spec import JobSpec, TaskTerms
+from duebell.model.worker import Worker
+from duebell.runtime.execution.executor import Executor, Gate
+from duebell.runtime.processes.pool import SHARED, SOLO, STOP_SECONDS, ProcessPool
+from duebell.runtime.processes.process import STALL_SECONDS, Exited, HandlerOptions, HandlerProcess
+from duebell.runtime.processes.process_tree import describe_exit
+from duebell.runtime.processes.protocol import (
+    AskCancelled,
+    AskSubmit,
+    Finished,
+    Loaded,
+    LoadFailed,
+    Reply,
+    Retire,
+    Start,
+    Stop,
+)
+from duebell.runtime.submitter import DirectSubmitter
+
+_CALLS_AT_ONCE = 8
+
+
+class ProcessExecutor(Executor):
+    def __init__(self, ctx: Context, options: HandlerOptions) -> None:
+        super().__init__(ctx.clock)
+        self.app = Loaded()
+        self._has_loaded = self._raises = False
+        self.error: str | None = None
+        """Why the app cannot be loaded, for as long as it cannot."""
+        self.on_change: Callable[[Loaded], None] = lambda app: None
+        """Told when a new process has found other tasks or schedules. It may raise Invalid."""
+        self._ctx = ctx
+        self._shared = options.shared
+        self._events: deque[tuple[HandlerProcess, object]] = deque()
+        self._calls = ThreadPoolExecutor(_CALLS_AT_ONCE, thread_name_prefix="duebell-call")
+        self._pool = ProcessPool(options, self._on_event)
+        self._process_of: dict[Work, HandlerProcess] = {}
+        self._reload = threading.Event()
+        self._stuck: set[Work] = set()
+        self._last_stuck: tuple[Instant | None, str | None] = None, None
+
+    def load(self, *, required: bool = True) -> None:
+        """Wait for the first import of the app. If that fails and it is required, raise Invalid."""
+        self._raises = required
+        while self.error is None and len(self._pool.available(SHARED)) < self._shared:
+            self.prepare_for({})
+            self.wait(self.clock.now() + SECOND)
+            self.woken.clear()
+            self.collect()
+        self._raises = False
+
+    def reload(self) -> None:
+        """Replace every process. Running attempts end on the old code. Any thread may call this."""
+        self._reload.set()
+        self.woken.set()
+
+    def defaults(self, spec: JobSpec) -> TaskTerms | None:
+        task = self.app.tasks.get(spec.task or "")
+        return task.defaults if task else self.app.fallback
+
+    def gate(self, job: Job) -> Gate:
+        task = self.app.tasks.get(job.spec.task or "")
+        return Gate(SOLO, job.spec.queue) if job.isolated or (task and task.isolate) else SHARED
+
+    def room(self, gate: Gate) -> int:
+        # A job waits for a process that is stalled, as a lease there would only run down.
+        count = sum(process.silence() < STALL_SECONDS for process in self._pool.available(gate))
+        return count and sys.maxsize if gate == SHARED else count
+
+    def prepare_for(self, waiting: Mapping[Gate, int]) -> None:
+        self._pool.supervise(waiting)
+
+    def start(self, work: Work) -> None:
+        process = min(
+            self._pool.available(self.gate(work.job)),
+            key=lambda process: (process.silence() >= STALL_SECONDS, len(process.attempts)),
+        )
+        process.attempts[work.lease.id] = work
+        self._process_of[work] = process
+        process.send(Start(work))
+
+    def stop(self, work: Work) -> None:
+        process = self._process_of[work]
+        process.stopping[work.lease.id] = time.monotonic()
+        process.send(Stop(work.lease.id))
+
+    def collect(self) -> list[tuple[Work, Report, Instant]]:
+        if self._reload.is_set():
+            self._reload.clear()
+            self._pool.retire_all()
+        ended = []
+        while self._events:
+            process, event = self._events.popleft()
+            match event:
+                case Finished(lease, report, at):
+                    ended.append(self._end(process, lease, report, at))
+                case Exited(code):
+                    ended += self._on_exit(process, describe_exit(code))
+                case Retire(why):
+                    process.spent = why
+                    self._pool.retire(process, why)
+                case Loaded() if not process.retiring:
+                    self._on_load(process, event)
+                case LoadFailed(error, traceback) if not process.retiring:
+                    self._on_load_failure(process, error, traceback)
+        self._note_stuck()
+        return ended
+
+    def tasks(self) -> list[str]:
+        return sorted(self.app.tasks)
+
+    def describe(self, worker: Worker) -> Worker:
+        at, task = self._last_stuck
+        error = self.error and clip(self.error, bounds.ERROR_BYTES)
+        return replace(worker, stuck_at=at, stuck_task=task, app_error=error)
+
+    def close(self) -> None:
+        self._pool.close()
+        self._calls.shutdown(cancel_futures=True)
+
+    def _end(
+        self, process: HandlerProcess, lease: int, report: Report, at: Instant
+    ) -> tuple[Work, Report, Instant]:
+        work = process.attempts.pop(lease)
+        process.stopping.pop(lease, None)
+        process.idle_since = time.monotonic()
+        del self._process_of[work]
+        self._stuck.discard(work)
+        if at >= work.lease.deadline:
+            # If the process stalled meanwhile, the timeout may have been another attempt's doing.
+            ran_for = (self.clock.now() - work.job.attempts[-1].started_at) / SECOND
+            if process.stalled_at > time.monotonic() - ran_for:
+                report = replace(report, isolate=True)
+        return work, report, at
+
+    def _on_exit(self, process: HandlerProcess, how: str) -> list[tuple[Work, Report, Instant]]:
+        self._pool.remove(process)
+        if not process.ready and not process.retiring:
+            self._on_load_failure(process, f"app: its process {how} while importing it", None)
+        elif not process.killed and (process.attempts or not process.retiring):
+            log.error("Handler process %d %s", process.pid, how)
+            if not process.attempts:
+                # No job can be blamed, so this may well happen again at once.
+                self._pool.note_load(worked=False)
+        # Jobs that shared the process retry at once. One that was alone is at fault, and backs off.
+        wait = 0 if process.gate == SHARED else None
+        ended = []
+        for lease in list(process.attempts):
+            error = f"Its process {how}"
+            if process.killed:
+                culprit = "It" if lease in process.stopping else "Another attempt"
+                error = f"{culprit} would not stop, so its process was killed"
+            report = Report(Outcome.LEASE_LOST, error=error, wait=wait, isolate=True)
+            ended.append(self._end(process, lease, report, self.clock.now()))
+        return ended
+
+    def _on_load(self, process: HandlerProcess, app: Loaded) -> None:
+        process.ready, process.idle_since = True, time.monotonic()
+        self._pool.note_load(worked=True)
+        self.error = None
+        if process.gate != SHARED:
+            return
+        self._pool.kept_warm = {Gate(SOLO, t.queue) for t in app.tasks.values() if t.isolate}
+        changed = app != self.app or not self._has_loaded
+        self.app, self._has_loaded = app, True
+        try:
+            if changed:
+                self.on_change(app)
+        except DuebellError as error:
+            self._fail(error.detail)
+
+    def _on_load_failure(self, process: HandlerProcess, error: str, traceback: str | None) -> None:
+        process.retiring = True
+        self._pool.note_load(worked=False)
+        self._fail(error, traceback)
+
+    def _fail(self, error: str, traceback: str | None = None) -> None:
+        is_new, self.error, self._has_loaded = error != self.error, error, False
+        if traceback and is_new:
+            log.error("%s", traceback)
+        if self._raises:
+            raise Invalid(error)
+        if is_new:
+            log.error("%s", error)
+
+    def _note_stuck(self) -> None:
+        stuck_since = time.monotonic() - STOP_SECONDS
+        for process in self._pool.processes:
+            for lease, told_at in process.stopping.items():
+                if told_at < stuck_since and (work := process.attempts[lease]) not in self._stuck:
+                    self._stuck.add(work)
+                    self._last_stuck = self.clock.now(), work.job.spec.task
+                    log.error("%s %s will not stop", work.job.spec.task, work.job.id)
+
+    def _on_event(self, process: HandlerProcess, event: object) -> None:
+        """Runs in the process's reader thread, so calls need not wait for the dispatcher."""
+        if isinstance(event, AskSubmit | AskCancelled):
+            self._calls.submit(lambda: process.send(self._reply(process, event)))
+        else:
+            self._events.append((process, event))
+            self.woken.set()
+
+    def _reply(self, process: HandlerProcess, call: AskSubmit | AskCancelled) -> Reply:
+        try:
+            if isinstance(call, AskSubmit):
+                return Reply(
+                    call.id,
+                    Raw(DirectSubmitter(self._ctx).submit_json(bytes(call.job), call.replace)),
+                )
+            work = process.attempts.get(call.lease)
+            return Reply(
+                call.id, Raw(jsontext.dump(work is None or read_should_stop(self._ctx, work)))
+            )
+        except DuebellError as error:
+            return Reply(call.id, Raw(jsontext.dump(error.detail)), error.status)
+        except Exception as error:
+            log.exception("A handler's call failed")
+            return Reply(call.id, Raw(jsontext.dump(printable(repr(error)))), DuebellError.status)

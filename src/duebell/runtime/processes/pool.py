@@ -1,0 +1,125 @@
+"""Keep the right handler processes running: start them, replace them, and kill stuck ones.
+
+A *shared* process runs many attempts, each in a thread. A *solo* process runs one at a time, and
+each queue has its own. Times here are on the monotonic clock.
+"""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+
+from duebell.base.log import log
+from duebell.runtime.execution.executor import Gate
+from duebell.runtime.processes.process import HandlerOptions, HandlerProcess
+from duebell.runtime.processes.process_tree import Watchdog
+
+SHARED = Gate("shared")
+SOLO = "solo"
+
+STOP_SECONDS = 2
+"""An attempt that is still running this long after it was told to stop is stuck."""
+_FROZEN_SECONDS = 10
+_MOST_RETIRING = 4
+_SOLO_IDLE_SECONDS = 60
+_LONGEST_BACKOFF_SECONDS = 30
+
+
+class ProcessPool:
+    def __init__(
+        self, options: HandlerOptions, on_event: Callable[[HandlerProcess, object], None]
+    ) -> None:
+        self._options = options
+        self._on_event = on_event
+        self._watchdog = Watchdog()
+        self.processes: list[HandlerProcess] = []
+        self.kept_warm: set[Gate] = set()
+        """Gates that keep one solo process even when idle, so that their jobs start on time."""
+        self._failures = 0
+        self._start_at = 0.0
+
+    def available(self, gate: Gate) -> list[HandlerProcess]:
+        """The processes that may be given an attempt."""
+        return [
+            process
+            for process in self.processes
+            if process.gate == gate and process.ready and not process.retiring
+            if gate == SHARED or not process.attempts
+        ]
+
+    def supervise(self, waiting: Mapping[Gate, int]) -> None:
+        """`waiting` counts the jobs at each gate."""
+        for process in self.processes:
+            self._check(process)
+        if time.monotonic() >= self._start_at:
+            solo = {gate for gate in waiting if gate.kind == SOLO} | self.kept_warm
+            for gate in SHARED, *solo:
+                self._top_up(gate, waiting.get(gate, 0))
+
+    def retire(self, process: HandlerProcess, why: str) -> None:
+        """Past the limit it stays in use, as killing one that is retiring would lose good work."""
+        retiring = sum(other.retiring and bool(other.attempts) for other in self.processes)
+        if not process.retiring and (retiring < _MOST_RETIRING or not process.attempts):
+            log.warning("Handler process %d is being replaced: %s", process.pid, why)
+            process.retiring = True
+
+    def retire_all(self) -> None:
+        for process in self.processes:
+            process.retiring = True
+        self._failures, self._start_at = 0, 0
+
+    def note_load(self, worked: bool) -> None:
+        """An app that cannot be loaded is tried less and less often."""
+        self._failures = 0 if worked else self._failures + 1
+        wait = 0 if worked else min(2 ** min(self._failures, 9) / 2, _LONGEST_BACKOFF_SECONDS)
+        self._start_at = time.monotonic() + wait
+
+    def remove(self, process: HandlerProcess) -> None:
+        self.processes.remove(process)
+        self._watchdog.forget(process.pid)
+
+    def close(self) -> None:
+        try:
+            for process in self.processes:
+                process.end()
+            for process in list(self.processes):
+                while not process.join(0.05):
+                    process.end()
+                self.remove(process)
+        finally:
+            self._watchdog.close()
+
+    def _check(self, process: HandlerProcess) -> None:
+        now = time.monotonic()
+        if process.spent:
+            self.retire(process, process.spent)
+        if stuck := sum(now - at > STOP_SECONDS for at in process.stopping.values()):
+            # Its other attempts may finish first, unless it is frozen and they cannot.
+            if stuck == len(process.attempts) or process.silence() > _FROZEN_SECONDS:
+                process.kill()
+            self.retire(process, "an attempt would not stop")
+        elif process in (peers := self.available(process.gate)):
+            if process.silence() > _FROZEN_SECONDS:
+                self.retire(process, "it does not respond")
+            elif process.gate != SHARED and now - process.idle_since > _SOLO_IDLE_SECONDS:
+                process.retiring = process.gate not in self.kept_warm or len(peers) > 1
+        if process.retiring and not process.attempts:
+            process.end()
+
+    def _top_up(self, gate: Gate, waiting: int) -> None:
+        have = [p for p in self.processes if p.gate == gate and not p.retiring]
+        missing = self._options.shared - len(have)
+        if gate != SHARED:
+            busy = sum(bool(process.attempts) for process in have)
+            wanted = min(max(busy + waiting, gate in self.kept_warm), self._options.most_solo)
+            # Imports are heavy, so more of them at once than there are cores would slow all.
+            starting = sum(not process.ready for process in self.processes)
+            missing = min(wanted - len(have), (os.cpu_count() or 1) - starting)
+        for _ in range(missing):
+            try:
+                process = HandlerProcess(self._options, gate, self._on_event)
+            except OSError as error:
+                log.error("A handler process could not be started: %s", error)
+                self.note_load(worked=False)
+                return
+            self.processes.append(process)
+            self._watchdog.watch(process.pid)

@@ -1,0 +1,124 @@
+"""One handler process, as the supervisor sees it. Times here are on the monotonic clock."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from duebell.model.attempts.work import Work
+from duebell.runtime.execution.executor import Gate
+from duebell.runtime.processes import process_tree
+from duebell.runtime.processes.channel import Channel
+from duebell.runtime.processes.protocol import Exit, ToSupervisor
+
+_PROGRAM = "from duebell.runtime.processes.child import main; main({}, {!r}, {})"
+_EXIT_SECONDS = 2
+# It sends a line several times a second, so a longer silence means that something held the GIL.
+STALL_SECONDS = 0.6
+
+
+class HandlerOptions(Struct, frozen=True):
+    app: str
+    """As module:attribute."""
+    shared: int
+    """How many processes share the slots."""
+    most_solo: int
+    """For each queue."""
+    quiet: bool
+    environment: Mapping[str, str] = {}
+    """Added to the supervisor's own."""
+
+
+class Exited(NamedTuple):
+    code: int
+
+
+class HandlerProcess:
+    def __init__(
+        self,
+        options: HandlerOptions,
+        gate: Gate,
+        on_event: Callable[["HandlerProcess", object], None],
+    ) -> None:
+        """`on_event` gets each message, and last of all `Exited`, in a thread of this process's."""
+        self.gate = gate
+        self.ready = False
+        self.retiring = False
+        """It takes no new attempts, and is ended when it has none."""
+        self.spent: str | None = None
+        """Why it has asked to be replaced, if it has."""
+        self.attempts: dict[int, Work] = {}
+        self.stopping: dict[int, float] = {}
+        """When each of these attempts was told to stop."""
+        self.killed = False
+        self.idle_since = self.heard_at = time.monotonic()
+        self.stalled_at = 0.0
+        """When its last long silence ended."""
+        self._exit_by: float | None = None
+        ours, theirs = socket.socketpair()
+        with theirs, ExitStack() as on_error:
+            on_error.callback(ours.close)
+            # A session of its own keeps Ctrl+C from it, and lets its children be killed with it.
+            # With -P, a file in the working directory cannot shadow a module that Duebell needs.
+            program = _PROGRAM.format(theirs.fileno(), options.app, options.quiet)
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-c", program],
+                env={**os.environ, **options.environment},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            on_error.pop_all()
+        self.pid = self._popen.pid
+        self._channel = Channel(ours, ToSupervisor)
+        self.send = self._channel.send
+        self._watcher = threading.Thread(target=self._watch, args=[on_event], daemon=True)
+        self._watcher.start()
+
+    def silence(self) -> float:
+        return time.monotonic() - self.heard_at
+
+    def end(self) -> None:
+        """Let it exit, which runs the app's `atexit` hooks. A later call kills it if it has not."""
+        if self._exit_by is None and self.ready and not self.attempts:
+            self._exit_by = time.monotonic() + _EXIT_SECONDS
+            self.send(Exit())
+        elif self._exit_by is None or time.monotonic() > self._exit_by:
+            self.kill()
+
+    def kill(self) -> None:
+        self.retiring = True
+        if not self.killed and self._popen.returncode is None:
+            self.killed = True
+            process_tree.kill_tree(self.pid)
+
+    def join(self, seconds: float) -> bool:
+        self._watcher.join(seconds)
+        return not self._watcher.is_alive()
+
+    def _watch(self, on_event: Callable[["HandlerProcess", object], None]) -> None:
+        reader = threading.Thread(target=self._read, args=[on_event], daemon=True)
+        reader.start()
+        code = self._popen.wait()
+        process_tree.kill_group(self.pid)
+        # What it reported before it died must be heard first.
+        reader.join(1)
+        self._channel.close()
+        reader.join()
+        on_event(self, Exited(code))
+
+    def _read(self, on_event: Callable[["HandlerProcess", object], None]) -> None:
+        with suppress(msgspec.DecodeError):
+            for message in self._channel:
+                if self.ready and self.silence() > STALL_SECONDS:
+                    self.stalled_at = time.monotonic()
+                self.heard_at = time.monotonic()
+                if message is not None:
+                    on_event(self, message)

@@ -1,0 +1,127 @@
+"""Find and kill processes. All that differs between Linux and macOS is in this file.
+
+Run as a script, it is the watchdog: it reads process ids from the supervisor, and when that dies,
+however suddenly, it kills their trees. It imports nothing of Duebell's, so that it stays small.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# On Linux, a process's start time is worked out from the boot time, which is in whole seconds.
+_START_TIME_ERROR = 1.5
+
+
+class Watchdog:
+    """A process of its own, as a handler process that is frozen could not notice anything."""
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-P", __file__]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+        )
+
+    def watch(self, pid: int) -> None:
+        self._tell(pid)
+
+    def forget(self, pid: int) -> None:
+        self._tell(-pid)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+    def _tell(self, number: int) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError, ValueError):
+            self._process.stdin.write(b"%d\n" % number)
+
+
+def kill_tree(leader: int) -> None:
+    """Kill a process, its group, and its descendants that have left the group."""
+    with suppress(psutil.Error):
+        kill(psutil.Process(leader).children(recursive=True))
+    kill_group(leader)
+
+
+def kill_group(leader: int) -> None:
+    # macOS denies permission when only zombies are left.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def started_by(
+    thread: threading.Thread, since: float
+) -> tuple[list[psutil.Process], list[psutil.Process]]:
+    """The processes that a thread of this process started after that time, and those it may have.
+
+    Linux knows which thread started a child. macOS does not, so there every child is in doubt.
+    Anywhere, so is a member of this process's group whose parent has gone.
+    """
+    me = psutil.Process()
+    descendants = me.children(recursive=True)
+    doubtful = [p for p in psutil.process_iter() if _in_my_group(p) and p not in (me, *descendants)]
+    certain: list[psutil.Process] = []
+    try:
+        pids = Path(f"/proc/self/task/{thread.native_id}/children").read_text().split()
+    except OSError:
+        doubtful += descendants
+    else:
+        for child in _started_after(since, [p for p in descendants if str(p.pid) in pids]):
+            with suppress(psutil.Error):
+                certain += [child, *child.children(recursive=True)]
+    return certain, _started_after(since, doubtful)
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by signal {-code} ({names.get(-code, 'unnamed')})"
+
+
+def _in_my_group(process: psutil.Process) -> bool:
+    with suppress(OSError):
+        return os.getpgid(process.pid) == os.getpgrp()
+    return False
+
+
+def _started_after(since: float, processes: list[psutil.Process]) -> list[psutil.Process]:
+    young = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.create_time() > since - _START_TIME_ERROR:
+                young.append(process)
+    return young
+
+
+def _watch() -> None:
+    # A service manager may signal every process, and the supervisor still has its grace to use.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    watched: set[int] = set()
+    for number in map(int, sys.stdin):
+        (watched.add if number > 0 else watched.discard)(abs(number))
+    for pid in watched:
+        kill_tree(pid)
+
+
+if __name__ == "__main__":
+    _watch()

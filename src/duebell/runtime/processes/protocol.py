@@ -1,0 +1,87 @@
+"""What the supervisor and a handler process say to each other. A lease's id names its attempt."""
+
+from msgspec import Raw, Struct
+
+from duebell.base.time import Instant
+from duebell.model.attempts.report import Report
+from duebell.model.attempts.work import Work
+from duebell.model.job_spec import TaskTerms
+from duebell.sdk.app import App
+
+
+class _Tagged(Struct, frozen=True, tag=True):
+    pass
+
+
+class Start(_Tagged, frozen=True):
+    work: Work
+
+
+class Stop(_Tagged, frozen=True):
+    lease: int
+
+
+class Reply(_Tagged, frozen=True):
+    """To the question with this id. With an error's status, `body` is its detail."""
+
+    id: int
+    body: Raw
+    status: int | None = None
+
+
+class Exit(_Tagged, frozen=True):
+    pass
+
+
+ToHandlers = Start | Stop | Reply | Exit
+
+
+class TaskInfo(Struct, frozen=True):
+    defaults: TaskTerms
+    queue: str
+    isolate: bool
+
+
+class Loaded(_Tagged, frozen=True):
+    """The app has been imported. This is all that the supervisor knows of it."""
+
+    name: str | None = None
+    tasks: dict[str, TaskInfo] = {}
+    fallback: TaskTerms | None = None
+    schedules: Raw = Raw(b"[]")
+
+    def owner(self, default_name: str) -> str:
+        return App(self.name).owner(default_name)
+
+
+class LoadFailed(_Tagged, frozen=True):
+    error: str
+    traceback: str | None = None
+
+
+class Finished(_Tagged, frozen=True):
+    """The attempt is over, and nothing of it is still running."""
+
+    lease: int
+    report: Report
+    at: Instant
+
+
+class Retire(_Tagged, frozen=True):
+    """This process should be replaced, once its attempts have ended."""
+
+    why: str
+
+
+class AskCancelled(_Tagged, frozen=True):
+    id: int
+    lease: int
+
+
+class AskSubmit(_Tagged, frozen=True):
+    id: int
+    job: Raw
+    replace: bool
+
+
+ToSupervisor = Loaded | LoadFailed | Finished | Retire | AskCancelled | AskSubmit

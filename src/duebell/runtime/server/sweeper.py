@@ -1,0 +1,76 @@
+"""The sweeper of `duebell serve`: timer messages when due, and a sweep every few seconds."""
+
+import threading
+
+from duebell.backends.sqlite import SqliteStore
+from duebell.base.errors import Unavailable
+from duebell.base.log import log
+from duebell.base.time import SECOND, Duration, Instant
+from duebell.engine.context import Context
+from duebell.engine.sweeper import sweep, timer_messages
+from duebell.model.limit import LimitState
+from duebell.model.queue import QueuePause
+from duebell.model.record import CONTROL_QUEUE
+from duebell.runtime.execution.dispatcher import LONGEST_WAIT
+from duebell.runtime.execution.receiver import Receiver
+
+WAIT_LIST_QUEUE = "~wait-lists"
+WAIT_LIST_TIMERS = dict.fromkeys((LimitState.kind, QueuePause.kind), WAIT_LIST_QUEUE)
+"""These get a queue and a thread of their own. Behind thousands of schedules, or a long sweep,
+they would leave a limit's slot idle."""
+
+_TICK_EVERY = 5 * SECOND
+_TIMERS_AT_ONCE = 200
+_PURGED_AT_ONCE = 500
+
+
+class TimerLoop:
+    def __init__(self, ctx: Context, receiver: Receiver, queue: str) -> None:
+        self.ctx = ctx
+        self._receiver = receiver
+        self._queue = queue
+        self.woken = threading.Event()
+        receiver.inbox.listen([queue], self.woken)
+
+    def handle_due(self) -> None:
+        due = self._receiver.take(self._queue, self.ctx.clock.now(), _TIMERS_AT_ONCE)
+        self._receiver.fail(timer_messages.handle(self.ctx, due))
+
+    def step(self) -> None:
+        self.woken.clear()
+        self.handle_due()
+        due = self._receiver.next_due([self._queue])
+        wait = LONGEST_WAIT if due is None else min(due - self.ctx.clock.now(), LONGEST_WAIT)
+        self.woken.wait(max(wait, 0) / SECOND)
+
+
+class SweepLoop(TimerLoop):
+    """Handles the other timers, and between them sweeps and deletes what has expired."""
+
+    def __init__(
+        self, ctx: Context, receiver: Receiver, store: SqliteStore, retention: Duration | None
+    ) -> None:
+        super().__init__(ctx, receiver, CONTROL_QUEUE)
+        self._store = store
+        self._retention = retention
+        self._last_tick = 0
+        self._purging = False
+
+    def handle_due(self) -> None:
+        super().handle_due()
+        try:
+            if abs((now := self.ctx.clock.now()) - self._last_tick) >= _TICK_EVERY:
+                self._last_tick, self._purging = now, True
+                sweep.tick(self.ctx)
+            if self._purging:
+                self._purge(now)
+        except Unavailable as error:
+            self._purging = False
+            log.warning("A sweep was cut short, and the next will go on: %s", error)
+
+    def _purge(self, now: Instant) -> None:
+        """One part at a time, so that timers and due jobs get at the database in between."""
+        self._purging = self._store.purge(now, _PURGED_AT_ONCE) == _PURGED_AT_ONCE
+        if self._purging:
+            self.ctx.clock.sleep(SECOND // 100)
+            self.woken.set()
