@@ -9,6 +9,16 @@ def submit(scheduler, *steps, **body):
     return scheduler.client.jobs.submit({"task": "script", "payload": list(steps), **body})
 
 
+def submit_many(scheduler, count, **body):
+    """Jobs for the echo task, in batches. Returns their ids."""
+    ids = []
+    for start in range(0, count, 500):
+        jobs = [{"task": "echo", **body}] * min(500, count - start)
+        response = scheduler.request("POST", "/v1/jobs/batch", {"jobs": jobs})
+        ids += [item["job"]["id"] for item in response.json["items"]]
+    return ids
+
+
 def read(scheduler, job):
     return scheduler.client.jobs.get(getattr(job, "id", job))
 

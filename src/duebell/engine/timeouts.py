@@ -3,6 +3,6 @@
 from duebell.base.time import SECOND
 
 RESCUE_AFTER = 15 * SECOND
-"""A sweep resends the message of a schedule, a limit or a queue pause once it is this overdue."""
+"""A sweep resends the message of a schedule, limit, pause or group once it is this overdue."""
 INDEX_LAG = 10 * SECOND
-"""How long a job may take to show in the index of a wait list."""
+"""How long a job usually takes, at most, to show in an index."""

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from duebell.base.errors import Unavailable
 from duebell.engine.chains.create import draft_linked
+from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled
 from duebell.engine.jobs.save import save_job
 from duebell.engine.transactions.transaction import Tx
 from duebell.model import chain_ids, job_transitions
@@ -16,7 +17,9 @@ def create_follow_ups(tx: Tx, job: Job) -> None:
     if job.state is State.DEAD:
         failure = Failure(job.id, job.spec.task, job.reason or "", job.error or job.detail)
     for draft in draft_linked(tx, job, specs, job.listed_at):
-        save_job(tx, replace(draft, failure=failure, inherited=() if failure else (job.result,)))
+        linked = replace(draft, failure=failure, inherited=() if failure else (job.result,))
+        # After an outage, the cancel of its group may have made its last pass already.
+        save_job(tx, cancel_with_group(linked, tx) if group_cancelled(tx, linked) else linked)
     save_job(tx, replace(job, follow_ups=tuple(specs)))
 
 

@@ -1,73 +1,107 @@
 """Cancel a group.
 
-Raising the group's epoch is what stops its jobs, as each checks it when it starts. Marking their
-rows as cancelled is bookkeeping, which may lag.
+Raising the group's epoch is what stops its jobs, as each checks it when it starts. Their rows are
+then marked as cancelled, in three passes: at once, when the index has caught up, and once more
+much later. After that no job depends on the group's row, so it can expire.
+
+A pass goes from page to page by timer messages. A sweep starts each later pass, and resends a
+message that was lost.
 """
 
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from duebell.backends.store import Index, Range
 from duebell.base.errors import Unavailable, is_transient
-from duebell.base.time import SECOND
+from duebell.base.time import HOUR, SECOND, Instant
 from duebell.engine.context import Context
 from duebell.engine.cursors import id_of, read_cursor, write_cursor
 from duebell.engine.groups.cancel_check import cancel_with_group, group_cancelled, group_epoch
 from duebell.engine.jobs.save import save_job
+from duebell.engine.timeouts import INDEX_LAG, RESCUE_AFTER
 from duebell.engine.transactions.apply import apply, apply_one
+from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
 from duebell.model.group import Group
 from duebell.model.job import Job, State
+from duebell.model.record import Message
 from duebell.schemas.jobs import GroupCancellation
 
-_MARKED_AT_ONCE = 2000
-# A second pass finds the jobs that the index did not show yet.
-_SECOND_PASS_AFTER = 10 * SECOND
+_MARKED_PER_REQUEST = 2000
+# Ten messages can arrive in one batch, and schedules and limits wait behind them.
+_MARKED_PER_MESSAGE = 500
+_LAST_PASS_AFTER = HOUR
 
 
 def cancel_group(ctx: Context, name: str) -> GroupCancellation:
     def raise_epoch(tx: Tx) -> Group:
-        epoch = group_epoch(tx, name) + 1
-        return tx.save(Group(id=name, epoch=epoch, wake_at=tx.now + _SECOND_PASS_AFTER))
+        # The row of an earlier cancel may have expired, while jobs still carry its epoch. The time
+        # outranks that epoch, where a count would start again below it.
+        epoch = max(group_epoch(tx, name) + 1, tx.now)
+        wake_at = tx.now + RESCUE_AFTER
+        return tx.save(Group(id=name, epoch=epoch, ticket=ctx.token(), wake_at=wake_at))
 
     group = apply_one(ctx, raise_epoch)
     try:
-        return _mark(ctx, group)[0]
+        return _mark_page(ctx, group, _MARKED_PER_REQUEST)
     except Unavailable:
         return GroupCancellation(group=name, cancelled=0, running=0, complete=False)
 
 
 def wake_group(group: Group, tx: Tx) -> Group:
-    return tx.save(replace(group, wake_at=tx.now + _SECOND_PASS_AFTER))
+    # The ticket is kept, so a message that is only slow still counts.
+    return _mark_at(tx, group, tx.now)
 
 
-def continue_marking(ctx: Context, group: Group) -> None:
-    """Mark the next page of the group's jobs. Sweeps call this while the group has a wake time."""
-    cancellation, cursor = _mark(ctx, group)
+def continue_marking(ctx: Context, message: Message) -> None:
+    group = read(ctx, lambda tx: tx.get(Group, message.id))
+    if group is not None and group.ticket == message.ticket:
+        _mark_page(ctx, group, _MARKED_PER_MESSAGE)
+
+
+def _mark_page(ctx: Context, group: Group, size: int) -> GroupCancellation:
+    """Mark the next page of the group's jobs as cancelled, and arrange what follows it."""
+    after = read_cursor(group.cursor)
+    entries = ctx.store.page(Index.GROUP, [Range(group.id)], limit=size, after=after)
+    results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
+    # An unreadable job cannot start, so only an outage is worth another try.
+    failed = any(map(is_transient, results))
+    more = len(entries) == size
 
     def note_progress(tx: Tx) -> None:
-        if tx.get(Group, group.id) == group:
-            wake_at = None if cancellation.complete else tx.now
-            tx.save(replace(group, cursor=cursor, wake_at=wake_at))
+        stored = tx.get(Group, group.id)
+        if stored is None or stored.ticket != group.ticket:
+            return
+        onward = replace(stored, ticket=ctx.token())
+        if failed:
+            _mark_at(tx, onward, tx.now + SECOND)
+        elif more:
+            _mark_at(tx, replace(onward, cursor=write_cursor(entries[-1])), tx.now)
+        else:
+            _end_pass(tx, onward)
 
-    apply_one(ctx, note_progress)
-
-
-def _mark(ctx: Context, group: Group) -> tuple[GroupCancellation, str | None]:
-    """Mark one page of jobs as cancelled. Returns the counts, and the cursor to go on from."""
-    after = read_cursor(group.cursor)
-    entries = ctx.store.page(Index.GROUP, [Range(group.id)], limit=_MARKED_AT_ONCE, after=after)
-    results = apply(ctx, [partial(_mark_job, id_of(entry)) for entry in entries])
+    # If this is not stored, the row's wake time brings the same page back.
+    with suppress(Unavailable):
+        apply_one(ctx, note_progress)
     states = Counter(result for result in results if isinstance(result, State))
-    # An unreadable job cannot start, so only an outage is worth another pass.
-    failed = any(map(is_transient, results))
-    more = len(entries) == _MARKED_AT_ONCE
-    cursor = group.cursor if failed else write_cursor(entries[-1]) if more else None
     cancelled, running, done = states[State.CANCELLED], states[State.RUNNING], not (more or failed)
-    result = GroupCancellation(group=group.id, cancelled=cancelled, running=running, complete=done)
-    return result, cursor
+    return GroupCancellation(group=group.id, cancelled=cancelled, running=running, complete=done)
+
+
+def _mark_at(tx: Tx, group: Group, due: Instant) -> Group:
+    return tx.save(replace(group, due=due, wake_at=due + RESCUE_AFTER))
+
+
+def _end_pass(tx: Tx, group: Group) -> None:
+    gaps = (INDEX_LAG, min(_LAST_PASS_AFTER, tx.ctx.retention))
+    ended = replace(group, passes=group.passes + 1, cursor=None, due=None)
+    if group.passes < len(gaps):
+        tx.save(replace(ended, wake_at=tx.now + gaps[group.passes]))
+    else:
+        tx.save(replace(ended, wake_at=None, kept_until=tx.now + tx.ctx.retention))
 
 
 def _mark_job(id: str, tx: Tx) -> State | None:

@@ -12,7 +12,7 @@ from duebell.base.errors import Unavailable, Unreadable
 from duebell.base.log import log
 from duebell.engine.context import Context
 from duebell.engine.cursors import read_cursor, write_cursor
-from duebell.engine.groups import cancel
+from duebell.engine.groups.cancel import wake_group
 from duebell.engine.jobs.save import save_job
 from duebell.engine.limits.release_waiting import wake_limit
 from duebell.engine.monitoring.stats import roll_up
@@ -46,7 +46,7 @@ _WAKERS: dict[str, Callable[[Any, Tx], Record]] = {
     QueuePause.kind: wake_pause,
     LimitState.kind: wake_limit,
     Schedule.kind: wake_schedule,
-    Group.kind: cancel.wake_group,
+    Group.kind: wake_group,
 }
 
 
@@ -103,8 +103,6 @@ def _wake(ctx: Context, entries: Sequence[Entry]) -> int:
             _set_aside(ctx, entry)
         elif isinstance(result, Exception):
             log.warning("Row %s is left for a later sweep: %r", entry.key, result)
-        elif isinstance(result, Group):
-            cancel.continue_marking(ctx, result)
     return results.count(None)
 
 

@@ -1,4 +1,4 @@
-"""Handle the sweeper's own queue: due schedules, wait lists to release, and shards to continue."""
+"""Handle the sweeper's own queue: due schedules, wait lists, and shards and groups to continue."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,11 +6,13 @@ from functools import partial
 from duebell.base.errors import is_transient
 from duebell.base.log import log
 from duebell.engine.context import Context
+from duebell.engine.groups.cancel import continue_marking
 from duebell.engine.limits.release_waiting import release_waiting
 from duebell.engine.queues.pause import release_paused_jobs
 from duebell.engine.schedules.fire import fire
 from duebell.engine.sweeper import sweep
 from duebell.engine.transactions.apply import apply
+from duebell.model.group import Group
 from duebell.model.limit import LimitState
 from duebell.model.queue import QueuePause
 from duebell.model.record import Message
@@ -21,6 +23,7 @@ _STEPS = {
     LimitState.kind: release_waiting,
     QueuePause.kind: release_paused_jobs,
     sweep.SHARD: sweep.continue_shard,
+    Group.kind: continue_marking,
 }
 
 
