@@ -29,7 +29,7 @@ BUGS = {
         "False",
     ),
     "rescue never publishes again": (
-        "engine.sweeper.rescue:_rescue",
+        "engine.sweeper.rescue:_resend",
         "job_transitions.dispatch(job, tx.now)",
         "job",
     ),

@@ -1,5 +1,6 @@
 """A job's state transitions, each a pure function of the record and the time."""
 
+from collections.abc import Callable
 from zlib import crc32
 
 from msgspec import json
@@ -74,7 +75,17 @@ def hold(job: Job, why: Hold, now: Instant) -> Job:
     wake_at = max(job.run_at, now) + patience
     if job.start_by is not None:
         wake_at = min(wake_at, job.start_by + 1)
-    return replace(job, state=State.WAITING, hold=why, wake_at=wake_at, dispatches=0)
+    return replace(
+        job,
+        state=State.WAITING,
+        hold=why,
+        wake_at=wake_at,
+        dispatches=0,
+        # If it was waiting for a handler or a queue, that is no longer what keeps it.
+        unknown_since=None,
+        reason=None,
+        detail=None,
+    )
 
 
 def release(job: Job, now: Instant) -> Job:
@@ -145,16 +156,29 @@ def lose_lease(job: Job, lease: Lease, now: Instant) -> Job:
 
 
 def await_handler(job: Job, now: Instant) -> Job:
-    """No handler has the task. A deploy may be under way, so wait, and spend no attempt."""
-    since = job.unknown_since or now
+    """No handler has the task, so offer the job to the queue's consumers again later."""
     missing = f"No handler for task {quoted(job.spec.task or '')} on queue {job.spec.queue}"
+    return _await_deploy(job, missing, now, lambda at: wait_until(job, at))
+
+
+def await_queue(job: Job, now: Instant) -> Job:
+    """The queue is gone. The job stays queued, and a sweep looks again without sending it."""
+    missing = f"There is no queue {quoted(job.spec.queue)}"
+    # A restart finds jobs that are not due yet, and their wait must not begin early.
+    since = max(job.run_at, now)
+    return _await_deploy(job, missing, since, lambda at: replace(job, wake_at=at, released=False))
+
+
+def _await_deploy(job: Job, missing: str, now: Instant, put_off: Callable[[Instant], Job]) -> Job:
+    """A deploy may be about to bring what is missing, so wait a while, and spend no attempt."""
+    since = job.unknown_since or now
     give_up_at = since + bounds.UNKNOWN_TASK_WAIT
     if now >= give_up_at:
         waited = format_duration(bounds.UNKNOWN_TASK_WAIT)
         return mark_dead(job, Reason.UNKNOWN_TASK, f"{missing} after {waited}.", now)
     wait = min(max(now - since, 5 * SECOND), 2 * MINUTE)
     return replace(
-        wait_until(job, min(now + wait, give_up_at)),
+        put_off(min(now + wait, give_up_at)),
         unknown_since=since,
         reason=Reason.UNKNOWN_TASK,
         detail=f"{missing}; waiting for one until {format_time(give_up_at)}.",

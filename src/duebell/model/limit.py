@@ -29,7 +29,7 @@ class LimitState(HousekeepingRecord, frozen=True, kw_only=True):
     has_waiting: bool = field(default=False, name="has_line")
     """Whether jobs are on the wait list. Stored as "has_line"."""
     watch_until: Instant = 0
-    """The index lags, so the wait list is read again until then, even when it looks empty."""
+    """The index lags, so an empty wait list is read each second until then, then less often."""
     due: Instant | None = None
     """When the wait list is next to be read."""
     ticket: int = 0

@@ -14,7 +14,7 @@ class QueuePause(HousekeepingRecord, frozen=True, kw_only=True):
     paused_at: Instant | None = None
     note: str | None = None
     watch_until: Instant = 0
-    """After a resume, the wait list is read again until then, as the index lags."""
+    """The index lags, so a resume reads the wait list each second until then, then less often."""
     due: Instant | None = None
     ticket: int = 0
 

@@ -5,16 +5,10 @@ from unittest.mock import patch
 import pytest
 
 from duebell.backends.store import Delete, Index
-from tests.support import START, outcomes, read, submit
+from tests.support import START, outcomes, read, submit, submit_many
 from tests.support.faults import finish, hanging
 
 PAIR = {"key": "db", "concurrency": 2}
-
-
-def flood(scheduler, count, limit):
-    for start in range(0, count, 500):
-        jobs = [{"task": "echo", "limit": limit}] * min(500, count - start)
-        scheduler.request("POST", "/v1/jobs/batch", {"jobs": jobs})
 
 
 def busiest_window(times, seconds):
@@ -70,7 +64,7 @@ def test_a_job_backing_off_does_not_hold_its_slot(scheduler, script):
 
 
 def test_a_rate_holds_on_both_backends(scheduler, script):
-    flood(scheduler, 25, {"key": "api", "rate": 10, "per": "1m"})
+    submit_many(scheduler, 25, limit={"key": "api", "rate": 10, "per": "1m"})
     scheduler.advance(seconds=121)
     assert (len(set(script.ids)), busiest_window(script.times, 60)) == (25, 10)
 
@@ -78,7 +72,7 @@ def test_a_rate_holds_on_both_backends(scheduler, script):
 @pytest.mark.parametrize("down", ["everything", "consumers"])
 def test_two_thousand_jobs_keep_to_their_rate_through_an_outage_at_linear_cost(local, script, down):
     with patch.object(local.ctx.store, "write", wraps=local.ctx.store.write) as write:
-        flood(local, 2000, {"key": "api", "rate": 100, "per": "1m"})
+        submit_many(local, 2000, limit={"key": "api", "rate": 100, "per": "1m"})
         local.advance(seconds=270)
         if down == "everything":
             local.skip(minutes=3)
@@ -96,16 +90,16 @@ def test_two_thousand_jobs_keep_to_their_rate_through_an_outage_at_linear_cost(l
 
 def test_jobs_behind_a_concurrency_limit_cost_linear_writes(local, script):
     with patch.object(local.ctx.store, "write", wraps=local.ctx.store.write) as write:
-        flood(local, 400, PAIR)
+        submit_many(local, 400, limit=PAIR)
         local.advance(minutes=1)
     assert len(script.ids) == 400
     assert sum(len(group) for call in write.call_args_list for group in call.args[0]) / 400 < 8
 
 
-@pytest.mark.parametrize(("lag", "late"), [(5, 2), (600, 3600)])
+@pytest.mark.parametrize(("lag", "late"), [(5, 2), (25, 5), (200, 100), (600, 3600)])
 def test_a_job_that_the_index_shows_late_still_gets_its_turn(local, script, lag, late):
     page = local.ctx.store.page
-    flood(local, 2, {"key": "api", "rate": 1, "per": 1})
+    submit_many(local, 2, limit={"key": "api", "rate": 1, "per": 1})
     with patch.object(
         local.ctx.store, "page", lambda i, *a, **k: [] if i is Index.WAIT_LIST else page(i, *a, **k)
     ):

@@ -19,8 +19,8 @@ PENDING_RETRY_AFTER = 30 * SECOND
 
 def save_job(tx: Tx, job: Job) -> Job:
     before = tx.get(Job, job.id)
-    if before and before.lease and not job.lease and job.spec.limit:
-        slots.free_slot(tx, job, job.spec.limit)
+    if before and _claims_slot(before) and not _claims_slot(job) and before.spec.limit:
+        slots.free_slot(tx, before, before.spec.limit)
     if job.state is State.SCHEDULED and job.run_at <= tx.now and needs_prerequisites(job):
         job = start_prerequisites(tx, job)
     if job.state is State.SCHEDULED and job.run_at <= tx.now + tx.ctx.lookahead:
@@ -50,6 +50,11 @@ def start_prerequisites(tx: Tx, job: Job) -> Job:
     return job_transitions.hold(
         replace(job, prerequisites=tuple(specs)), Hold.PREREQUISITES, tx.now
     )
+
+
+def _claims_slot(job: Job) -> bool:
+    """Whether the job's limit, if it has one, may be holding or reserving a slot for it."""
+    return job.lease is not None or (job.released and job.state is State.QUEUED)
 
 
 def _pending_steps(tx: Tx, before: Job | None, job: Job) -> tuple[AfterCommitStep, ...]:

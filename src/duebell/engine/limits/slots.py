@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from duebell.base.time import DAY, MINUTE, SECOND, Instant
+from duebell.base.time import DAY, MINUTE, Instant
 from duebell.engine.timeouts import INDEX_LAG, RESCUE_AFTER
 from duebell.engine.transactions.transaction import Tx
+from duebell.engine.wait_lists import next_read
 from duebell.model.job import Job
 from duebell.model.job_spec import LimitSpec
 from duebell.model.limit import LimitState
 
 MOST_RESERVED = 100
 
-_READ_WAIT_LIST_EVERY = SECOND
 _CHECK_HOLDERS_EVERY = 5 * MINUTE
 
 
@@ -28,35 +28,28 @@ def take_slot(tx: Tx, job: Job, spec: LimitSpec) -> bool:
     if allowed:
         save_limit(tx, limit.with_start(job.id, spec, tx.now))
     else:
-        note_waiting_job(tx, job, spec)
+        note_waiting_job(tx, spec)
     return allowed
 
 
-def note_waiting_job(tx: Tx, job: Job, spec: LimitSpec) -> None:
-    """Make sure that the limit will read its wait list after the index shows this job there."""
+def note_waiting_job(tx: Tx, spec: LimitSpec) -> None:
+    """Make sure that the limit will read its wait list after the index shows a new job there."""
     limit = _limit_of(tx, spec)
     # If a late enough read is planned already, skip the write. That spares the limit's row from
     # most jobs of a burst.
-    watched = limit.has_waiting and limit.watch_until >= tx.now + INDEX_LAG
-    if watched and job.id not in limit.reserved:
+    if limit.has_waiting and limit.watch_until >= tx.now + INDEX_LAG:
         return
-    reserved = {id: until for id, until in limit.reserved.items() if id != job.id}
-    save_limit(
-        tx,
-        replace(
-            limit,
-            spec=limit.spec if limit.has_waiting else spec,
-            reserved=reserved,
-            has_waiting=True,
-            watch_until=tx.now + 2 * INDEX_LAG,
-        ),
-    )
+    first = limit.spec if limit.has_waiting else spec
+    save_limit(tx, replace(limit, spec=first, has_waiting=True, watch_until=tx.now + 2 * INDEX_LAG))
 
 
 def free_slot(tx: Tx, job: Job, spec: LimitSpec) -> None:
-    limit = tx.get(LimitState, spec.key) if spec.concurrency is not None else None
-    if limit is not None and job.id in limit.holders:
-        save_limit(tx, replace(limit, holders=limit.holders - {job.id}))
+    """Free the slot that the job holds, or the one that is reserved for it."""
+    # A running job holds nothing of a limit that is only a rate, so spare the read.
+    limit = None if job.lease and spec.concurrency is None else tx.get(LimitState, spec.key)
+    if limit is not None and (job.id in limit.holders or job.id in limit.reserved):
+        reserved = {id: until for id, until in limit.reserved.items() if id != job.id}
+        save_limit(tx, replace(limit, holders=limit.holders - {job.id}, reserved=reserved))
 
 
 def save_limit(tx: Tx, limit: LimitState) -> LimitState:
@@ -79,7 +72,7 @@ def save_limit(tx: Tx, limit: LimitState) -> LimitState:
 def _next_look(limit: LimitState, now: Instant) -> Instant | None:
     """When the wait list should next be read, or None if there is no need."""
     if not limit.has_waiting:
-        return now + _READ_WAIT_LIST_EVERY if limit.watch_until else None
+        return next_read(limit.watch_until, now)
     if limit.room(limit.spec, now) > 0 and len(limit.reservations(now)) < MOST_RESERVED:
         return now
     return limit.next_opening(now) or now + _CHECK_HOLDERS_EVERY

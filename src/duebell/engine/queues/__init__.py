@@ -1,1 +1,1 @@
-"""Pause and resume queues."""
+"""Pause and resume queues, and tell whether one still exists."""

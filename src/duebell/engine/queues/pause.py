@@ -4,20 +4,19 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from duebell.backends.store import Index, Range
 from duebell.base.errors import NotFound, is_transient
 from duebell.base.text import quoted
 from duebell.base.time import SECOND, Instant
 from duebell.engine.context import Context
-from duebell.engine.cursors import id_of
 from duebell.engine.jobs.save import save_job
+from duebell.engine.queues.missing import queue_exists
 from duebell.engine.timeouts import INDEX_LAG, RESCUE_AFTER
 from duebell.engine.transactions.apply import apply, apply_one
 from duebell.engine.transactions.commit import read
 from duebell.engine.transactions.transaction import Tx
+from duebell.engine.wait_lists import next_read, read_pages
 from duebell.model import job_transitions
 from duebell.model.job import Hold, Job, wait_list_of_queue
-from duebell.model.job_spec import DEFAULT_QUEUE
 from duebell.model.queue import QueuePause
 from duebell.model.record import Message
 
@@ -25,12 +24,12 @@ _RELEASED_AT_ONCE = 250
 
 
 def set_paused(ctx: Context, queue: str, paused: bool, note: str | None = None) -> QueuePause:
-    # Webhooks count as jobs of the default queue, even where no consumer has that name.
-    if queue not in (*ctx.queues, DEFAULT_QUEUE):
-        raise NotFound(f"name: there is no queue {quoted(queue)}")
-
     def change(tx: Tx) -> QueuePause:
-        pause = tx.get(QueuePause, queue) or QueuePause(id=queue)
+        stored = tx.find(QueuePause, queue)
+        # A pause outlives its queue, and can still be lifted.
+        if not queue_exists(ctx, queue) and (paused or stored is None):
+            raise NotFound(f"name: there is no queue {quoted(queue)}")
+        pause = stored or QueuePause(id=queue)
         if paused:
             since = pause.paused_at or tx.now
             return tx.save(QueuePause(id=queue, paused_at=since, note=note or pause.note))
@@ -42,7 +41,8 @@ def set_paused(ctx: Context, queue: str, paused: bool, note: str | None = None) 
 
 
 def is_paused(tx: Tx, queue: str) -> bool:
-    pause = tx.get(QueuePause, queue)
+    # A queue that is gone holds no jobs. Its pause is kept, and applies again if it comes back.
+    pause = tx.get(QueuePause, queue) if queue_exists(tx.ctx, queue) else None
     return pause is not None and pause.paused_at is not None
 
 
@@ -51,20 +51,23 @@ def release_paused_jobs(ctx: Context, message: Message) -> None:
     pause = read(ctx, lambda tx: tx.get(QueuePause, message.id))
     if pause is None or pause.ticket != message.ticket:
         return
-    wait_list = ctx.store.page(
-        Index.WAIT_LIST, [Range(wait_list_of_queue(pause.id))], limit=_RELEASED_AT_ONCE
-    )
-    results = apply(ctx, [partial(_release, id_of(entry)) for entry in wait_list])
-    unfinished = True in results or any(map(is_transient, results))
+    released = unfinished = False
+    for page in read_pages(ctx, wait_list_of_queue(pause.id), _RELEASED_AT_ONCE):
+        results = apply(ctx, [partial(_release, id) for id in page.ids])
+        released = True in results
+        failed = any(map(is_transient, results))
+        unfinished = released or failed or page.more
+        if released or failed:
+            break
 
     def note_progress(tx: Tx) -> None:
         if tx.get(QueuePause, pause.id) != pause:
             return
         if unfinished:
-            due = tx.now if True in results else tx.now + SECOND
+            due = tx.now if released else tx.now + SECOND
             _look_again(tx, replace(pause, watch_until=tx.now + INDEX_LAG), due)
-        elif tx.now < pause.watch_until:
-            _look_again(tx, pause, tx.now + SECOND)
+        elif read_at := next_read(pause.watch_until, tx.now):
+            _look_again(tx, pause, read_at)
         else:
             tx.save(QueuePause(id=pause.id))
 

@@ -11,6 +11,7 @@ from duebell.engine.chains.propagate import check_prerequisites
 from duebell.engine.context import Context
 from duebell.engine.jobs.save import save_job
 from duebell.engine.limits.slots import note_waiting_job
+from duebell.engine.queues.missing import has_no_queue
 from duebell.engine.queues.pause import is_paused
 from duebell.engine.schedules.run_finished import recheck_waiting_run
 from duebell.engine.timeouts import RESCUE_AFTER
@@ -49,10 +50,16 @@ def _rescue(job: Job, tx: Tx) -> Job:
     if job.hold is not None:
         return job_transitions.expired(job, tx.now) or _recheck(job, tx)
     if job.state is State.QUEUED:
-        return job_transitions.expired(job, tx.now) or job_transitions.dispatch(job, tx.now)
+        return job_transitions.expired(job, tx.now) or _resend(job, tx)
     # The job has ended with after-commit work pending. Saving it unchanged moves its wake time, and
     # makes `apply` run that work.
     return job
+
+
+def _resend(job: Job, tx: Tx) -> Job:
+    if has_no_queue(tx.ctx, job):
+        return job_transitions.await_queue(job, tx.now)
+    return job_transitions.dispatch(job, tx.now)
 
 
 def _recheck(job: Job, tx: Tx) -> Job:
@@ -61,9 +68,10 @@ def _recheck(job: Job, tx: Tx) -> Job:
     elif job.hold is Hold.PREREQUISITES:
         job = check_prerequisites(tx, job)
     elif job.hold is Hold.QUEUE_PAUSED:
-        job = job if is_paused(tx, job.spec.queue) else job_transitions.release(job, tx.now)
+        if has_no_queue(tx.ctx, job) or not is_paused(tx, job.spec.queue):
+            job = job_transitions.release(job, tx.now)
     elif job.spec.limit:
-        note_waiting_job(tx, job, job.spec.limit)
+        note_waiting_job(tx, job.spec.limit)
     return job_transitions.hold(job, job.hold, tx.now) if job.hold else job
 
 
@@ -85,5 +93,8 @@ def _recover_row(entry: Entry, tx: Tx) -> Message | None:
     record = get_swept(tx, entry.key)
     if isinstance(record, Job) and record.lease is not None:
         save_job(tx, job_transitions.lose_lease(record, record.lease, tx.now))
+        return None
+    if isinstance(record, Job) and record.state is State.QUEUED and has_no_queue(tx.ctx, record):
+        wake_job(record, tx)
         return None
     return None if record is None else record.message()
