@@ -6,12 +6,15 @@ import inspect
 import pkgutil
 import textwrap
 from contextlib import contextmanager
+from functools import cache
+from itertools import count, islice
 
 from tests.simulation.run import simulate
+from tests.simulation.world import Weather
 
 _SEEDS_TRIED = 400
 
-BUGS = {
+_BROKEN_PROMISES = {
     "no state check at the start": (
         "engine.attempts.start:start",
         "job.state is not State.QUEUED",
@@ -85,6 +88,46 @@ BUGS = {
         "State.SUCCEEDED in states",
     ),
 }
+# These only delay jobs, so each is looked for in seeds whose bound on waiting it should break.
+_DELAYS = {
+    Weather.CALM: {
+        "a parked job keeps its reservation": (
+            "engine.jobs.save:save_job",
+            "not _claims_slot(job)",
+            "not _claims_slot(job) and job.hold is not Hold.QUEUE_PAUSED",
+        ),
+        "a cancelled job keeps its reservation": (
+            "engine.jobs.save:save_job",
+            "not _claims_slot(job)",
+            "not _claims_slot(job) and (before.lease or job.state is not State.CANCELLED)",
+        ),
+    },
+    Weather.LAGGING: {
+        "a resume does not watch its wait list": (
+            "engine.queues.pause:release_paused_jobs",
+            "next_read(pause.watch_until, tx.now)",
+            "None",
+        ),
+        "a limit does not watch its wait list": (
+            "engine.limits.slots:_next_look",
+            "next_read(limit.watch_until, now)",
+            "None",
+        ),
+        "a watch ends before a long lag does": (
+            "engine.wait_lists:next_read",
+            "overtime < _KEEP_READING_FOR",
+            "overtime < 0",
+        ),
+    },
+    Weather.STORMY: {
+        "a resume's lost message is not resent": (
+            "engine.queues.pause:wake_pause",
+            "_look_again(tx, pause, tx.now)",
+            "pause",
+        ),
+    },
+}
+BUGS = _BROKEN_PROMISES | {name: bug for bugs in _DELAYS.values() for name, bug in bugs.items()}
 
 
 @contextmanager
@@ -104,10 +147,12 @@ def planted(name):
         function.__code__ = original
 
 
+@cache
 def first_catch(name):
     """The seed that catches the bug and the violation that it reports, or None."""
+    weather = next((each for each, bugs in _DELAYS.items() if name in bugs), Weather.STORMY)
     with planted(name):
-        for seed in range(_SEEDS_TRIED):
+        for seed in islice((n for n in count() if Weather.of(n) is weather), _SEEDS_TRIED):
             try:
                 simulate(seed)
             except AssertionError as violation:

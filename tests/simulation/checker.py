@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from msgspec.json import decode
 
+from tests.simulation.waits import Waits
 from tests.simulation.world import MOST_SKEW
 
 LIMITS = {
@@ -32,7 +33,9 @@ def require(holds, promise, subject):
 
 
 class Checker:
-    def __init__(self):
+    def __init__(self, world):
+        self._world = world
+        self._waits = Waits()
         self.jobs = {}
         self.open = set()
         """Jobs that have not ended, or have after-commit work pending."""
@@ -102,6 +105,7 @@ class Checker:
     # What happened.
 
     def on_write(self, process, bodies):
+        self._check_waits()
         rows = [(*key.split("#", 1), body) for key, body in bodies.items()]
         changes = []
         for kind, id, body in rows:
@@ -112,6 +116,7 @@ class Checker:
         # Check ends before starts, as one write may end a job and release the next.
         for before, after in changes:
             self._check_change(process, before, after)
+            self._waits.on_job(self._world.now, before, after)
         for before, after in changes:
             if "lease" in after and before.get("lease", {}).get("id") != after["lease"]["id"]:
                 self._check_lease(process, before, after)
@@ -119,6 +124,12 @@ class Checker:
         for kind, id, body in rows:
             if kind == "schedule" and body:
                 self._check_schedule(id, decode(body))
+            elif kind == "brake":
+                self._waits.on_pause(self._world.now, decode(body))
+
+    def _check_waits(self):
+        waited, id = self._waits.longest(self._world.now)
+        require(waited <= self._world.weather.value, "wait: held with its slot free", id)
 
     def on_call(self, process, id, lease, payload, outcome):
         require(lease in self._lease_holders, "3: a handler ran with no lease", id)
@@ -237,6 +248,7 @@ class Checker:
         require(schedule.get("runs", 0) == self._runs_made[id], "5: runs and cursor disagree", id)
 
     def check_the_end(self):
+        self._check_waits()
         require(not self.open, "1: unfinished, or with pending work", sorted(self.open)[:3])
         for id, job in self.jobs.items():
             state = job["state"]

@@ -1,6 +1,7 @@
 """What users do: each client sees one job, group, schedule or queue through a few requests."""
 
 from functools import partial
+from itertools import cycle
 
 from duebell.base import jsontext
 from duebell.base.errors import Conflict, NotFound, Unavailable
@@ -17,7 +18,7 @@ from duebell.schemas.schedule_actions import BackfillRequest
 from duebell.schemas.schedules import SchedulePatch, ScheduleRequest
 from tests.simulation.checker import LIMITS, payload_for
 from tests.simulation.deployment import QUEUES
-from tests.simulation.world import Crash
+from tests.simulation.world import Crash, Weather
 
 BUSY_SECONDS = 400
 
@@ -37,7 +38,9 @@ class Clients:
             self._begin(partial(self._group, f"g{n}"))
         for n in range(jobs // 100 + 2):
             self._begin(partial(self._schedule, f"s{n}"), within=60)
-        self._begin(self._brake)
+        self._begin(self._pause_queue)
+        if self.world.weather is not Weather.STORMY:
+            self._begin(self._crowd)
 
     def _begin(self, script, within=BUSY_SECONDS):
         def run():
@@ -86,20 +89,25 @@ class Clients:
 
     def _job(self, id):
         due = self.world.now + self.world.seconds(self.random.choice([0, 5, 60, 240]))
-        body = self._body(id) | {"id": id, "run_at": due // SECOND}
+        body = self._body(id) | {"id": id}
         if self._chance(0.2):
             body["group"] = f"g{self.random.randrange(2 * self._variants)}"
-        request = JobRequest.parse(body)
-        # Only a repeat that meets its own job, cancelled with its group, is rejected.
-        created = self._request(lambda ctx: unwrap(submit.submit(ctx, [request])[0]))
-        if created is None:
+        if not self._submit(body, due):
             return
-        self.checker.created(id, created.job.nonce, due // SECOND * SECOND, body.get("group"))
         for _ in range(self.random.choice([0, 0, 1, 2])):
             # Aim at the due time, where the races are.
             self.world.sleep(max(due - self.world.now - 2 * SECOND, 0) * self._chance(0.7))
             self._pause(4)
             self.random.choice([self._cancel, self._move, self._replace, self._replay])(id)
+
+    def _submit(self, body, due):
+        request = JobRequest.parse(body | {"run_at": due // SECOND})
+        # Only a repeat that meets its own job, cancelled with its group, is rejected.
+        created = self._request(lambda ctx: unwrap(submit.submit(ctx, [request])[0]))
+        if created:
+            job = created.job
+            self.checker.created(job.id, job.nonce, due // SECOND * SECOND, body.get("group"))
+        return created
 
     def _cancel(self, id):
         self.checker.cancelling(id)
@@ -131,9 +139,31 @@ class Clients:
         self._request(lambda ctx: cancel.cancel_group(ctx, name))
         self.checker.group_cancelled(members)
 
-    def _brake(self):
+    def _crowd(self):
+        """Fill a wait list, then stop some of its jobs between their release and their start."""
+        ids, limit = [f"c{n}" for n in range(6)], {"key": "one:crowd", **LIMITS["one"]}
+        for id, queue in zip(ids, cycle(QUEUES)):
+            body = self._body(id, depth=2) | {"id": id, "queue": queue, "limit": limit}
+            self._submit(body, self.world.now)
+        for _ in range(2):
+            if id := self._await_release(ids):
+                queue = self.checker.row(id)["spec"].get("queue", "default")
+                if self._chance(0.5):
+                    self._pause_queue(queue)
+                else:
+                    self.random.choice([self._cancel, self._move, self._replace])(id)
+
+    def _await_release(self, ids):
+        for _ in range(500):
+            self.world.sleep(SECOND // 50)
+            for row in map(self.checker.row, ids):
+                if row["state"] == "queued" and row.get("invited"):
+                    return row["id"]
+        return None
+
+    def _pause_queue(self, queue="other"):
         for paused in True, False:
-            self._request(partial(pause.set_paused, queue="other", paused=paused))
+            self._request(partial(pause.set_paused, queue=queue, paused=paused))
             self._pause(60)
 
     def _schedule(self, id):

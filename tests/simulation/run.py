@@ -4,8 +4,10 @@ import logging
 from collections import Counter
 from contextlib import contextmanager
 from typing import NamedTuple
+from unittest.mock import patch
 
 from duebell.base.time import HOUR, MINUTE, SECOND
+from duebell.runtime.execution import dispatcher
 from tests.simulation.checker import Checker, Violation
 from tests.simulation.clients import BUSY_SECONDS, Clients
 from tests.simulation.deployment import Deployment
@@ -25,9 +27,11 @@ class Summary(NamedTuple):
 
 def simulate(seed, jobs=JOBS_PER_SEED):
     """Raises AssertionError with the command that replays the seed."""
-    world, checker = World(seed), Checker()
+    world = World(seed)
+    checker = Checker(world)
     try:
-        with _failing_on_surprises():
+        # Polling only guards against a clock that jumps, and would take a fifth of the run.
+        with _failing_on_surprises(), patch.object(dispatcher, "LONGEST_WAIT", MINUTE):
             clients = Clients(Deployment(world, checker), jobs)
             world.run_until(world.now + 2 * BUSY_SECONDS * SECOND)
             world.fault_rate, give_up_at = 0, world.now + _PATIENCE

@@ -10,6 +10,7 @@ from zlib import crc32
 from duebell.backends.store import LARGEST_GROUP, Entry, Index, Put, Result
 from duebell.base.errors import Unavailable
 from duebell.model.record import Places
+from tests.simulation.world import INDEX_BEHIND
 
 SHARDS = 2
 _LARGEST_ITEM = 400 * 1024
@@ -43,7 +44,7 @@ class Table:
             self.rows[key] = row
         places = row.places if row else Places()
         if places != (before.places if before else Places()):
-            lag = self.world.seconds(40 if self.world.fault("index far behind") else 0.5)
+            lag = self.world.seconds(40 if self.world.fault(INDEX_BEHIND) else 0.5)
             self._index_reaches[key] = max(self._index_reaches[key], self.world.now + lag)
             self.world.at(self._index_reaches[key], partial(self._index, key, places))
 

@@ -2,35 +2,57 @@
 
 import heapq
 from collections import Counter
+from enum import Enum
 from itertools import count
 from random import Random
 
 from greenlet import getcurrent, greenlet
 
-from duebell.base.time import SECOND, to_instant
+from duebell.base.time import MINUTE, SECOND, to_instant
 from tests.support import START
 
 MOST_SKEW = 2 * SECOND
 """Of any clock, either way."""
+INDEX_BEHIND = "index far behind"
 
 
 class Crash(BaseException):
     """The process is gone, at whatever point it had reached."""
 
 
+class Weather(Enum):
+    """Which faults a seed has. The value is how long a job may then wait for a free slot."""
+
+    CALM = 5 * SECOND
+    """No faults, and no clock is off."""
+    LAGGING = 90 * SECOND
+    """Only the indexes fail, often, and by up to 40 s. Reads with doubling gaps add as much."""
+    STORMY = 20 * MINUTE
+    """Every fault. The bound is still well under the hour after which a sweep steps in."""
+
+    @classmethod
+    def of(cls, seed):
+        return {10: cls.CALM, 11: cls.LAGGING}.get(seed % 22, cls.STORMY)
+
+
 class World:
     def __init__(self, seed):
         self.random = Random(seed)
         self.now = to_instant(START)
-        # Some seeds are calm and some are stormy, as each finds different bugs.
-        self.fault_rate = self.random.choice([0.002, 0.01, 0.03, 0.06])
+        self.weather = Weather.of(seed)
+        # Some storms are mild and some are fierce, as each finds different bugs.
+        rates = {Weather.CALM: [0], Weather.LAGGING: [0.1, 0.5]}
+        self.fault_rate = self.random.choice(rates.get(self.weather, [0.002, 0.01, 0.03, 0.06]))
         self.faults = Counter()
+        self._end = self.now
         self._events = []
         self._order = count()
         self._loop = getcurrent()
 
     def fault(self, name, weight=1):
-        happens = self.random.random() < self.fault_rate * weight
+        happens = self.random.random() < self.fault_rate * weight and (
+            self.weather is Weather.STORMY or name == INDEX_BEHIND
+        )
         if happens:
             self.faults[name] += 1
         return happens
@@ -45,10 +67,16 @@ class World:
         self.at(self.now + delay, greenlet(body, self._loop).switch)
 
     def sleep(self, duration):
-        self.at(self.now + duration, getcurrent().switch)
-        self._loop.switch()
+        wake_at = self.now + max(duration, 0)
+        if wake_at < self._events[0][0] and wake_at <= self._end:
+            # Nothing else happens meanwhile, so spare two switches. There is always a next tick.
+            self.now = wake_at
+        else:
+            self.at(wake_at, getcurrent().switch)
+            self._loop.switch()
 
     def run_until(self, end):
+        self._end = end
         while self._events and self._events[0][0] <= end:
             self.now, _, action = heapq.heappop(self._events)
             action()
@@ -60,7 +88,8 @@ class Process:
 
     def __init__(self, world):
         self.world = world
-        self.skew = world.random.randint(-MOST_SKEW, MOST_SKEW)
+        stormy = world.weather is Weather.STORMY
+        self.skew = world.random.randint(-MOST_SKEW, MOST_SKEW) if stormy else 0
 
     def now(self):
         return self.world.now + self.skew
