@@ -37,6 +37,11 @@ groups:
         annotations:
           summary: "Queue {{ $labels.subject }}: {{ $labels.code }}."
 
+      - alert: DuebellHandlersInTrouble
+        expr: duebell_problem{code=~"handler_stuck|app_not_loaded"} > 0
+        annotations:
+          summary: "Worker {{ $labels.subject }}: {{ $labels.code }}."
+
       - alert: DuebellScheduleUnwell
         expr: duebell_problem{code=~"schedule_overdue|schedule_broken|schedule_failing|schedule_late"} > 0
         annotations:

@@ -51,7 +51,9 @@ function health({ problems }) {
 
 function lead({ code, subject }) {
   if (code.startsWith("schedule_")) return link("Open the schedule", schedulePath(subject));
-  if (code === "no_worker") return link("See workers", "workers");
+  if (["no_worker", "handler_stuck", "app_not_loaded"].includes(code)) {
+    return link("See workers", "workers");
+  }
   return (
     subject &&
     link("See its jobs", "jobs", {
