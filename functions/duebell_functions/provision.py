@@ -9,8 +9,8 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from duebell.base import jsontext
 from duebell.base.errors import Conflict, DuebellError, NotFound
+from duebell.base.request_body import load_body
 from duebell.engine.security import api_keys
 from duebell.model.security.api_key import Role
 from duebell.runtime.aws import deployed_apps
@@ -58,9 +58,7 @@ def _provide_schedules(event: dict[str, Any], resource: Resource) -> None:
                 f"{app['App']} and {other['App']} are both {owner}, and would delete each "
                 'other\'s schedules; give each App("name") of its own'
             )
-    deployed_apps.deploy(
-        ctx, resource.physical_id, owner, jsontext.load_body(response["schedules"])
-    )
+    deployed_apps.deploy(ctx, resource.physical_id, owner, load_body(response["schedules"]))
 
 
 def _ask(app: dict[str, Any]) -> Any:

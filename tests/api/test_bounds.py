@@ -67,7 +67,9 @@ def test_a_chain_whose_options_are_too_large_is_rejected(local):
     hook = {"url": "http://127.0.0.1/", "headers": {"x": "v" * 8000}}
     response = local.request(*job(then=[hook] * 13))
     assert response.status == 413
-    assert response.json["detail"] == f"then: the chain's options are over {bounds.SPEC_BYTES} bytes"
+    assert (
+        response.json["detail"] == f"then: the chain's options are over {bounds.SPEC_BYTES} bytes"
+    )
 
 
 def test_a_backfill_is_rejected_when_the_line_is_full(local):

@@ -5,6 +5,7 @@ from msgspec import Raw
 from pydantic import BaseModel
 
 from duebell.base import bounds, jsontext
+from duebell.base.request_body import load_body
 
 FORTY_DIGITS = "12345678901234567890.12345678901234567891"
 
@@ -14,7 +15,7 @@ FORTY_DIGITS = "12345678901234567890.12345678901234567891"
     ["9007199254740993", "0.1", "1.10", "1e400", "-0", "1E+2", FORTY_DIGITS, '"\\u0000 🔔"'],
 )
 def test_only_white_space_is_lost_between_a_body_and_an_response(text):
-    body = jsontext.load_body(f'{{"jobs": [{{"payload": {{ "" :\n[ {text} ] }}}}]}}')
+    body = load_body(f'{{"jobs": [{{"payload": {{ "" :\n[ {text} ] }}}}]}}')
     payload = jsontext.compact(body["jobs"][0]["payload"])
     assert jsontext.dump([payload]).decode() == f'[{{"":[{text}]}}]'
 

@@ -1,34 +1,43 @@
-"""How a route is declared, and put on Powertools' resolver."""
+"""How a route is declared and called."""
 
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from http import HTTPStatus
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, get_args
 from urllib.parse import unquote
 
-from aws_lambda_powertools import event_handler
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 from pydantic import BaseModel
 
-from duebell.base.errors import DuebellError
+from duebell.api.request import HttpRequest, load_object
+from duebell.base.errors import DuebellError, Invalid
 from duebell.engine.context import Context
 from duebell.engine.security import audit
 from duebell.engine.security.audit import Actor
 from duebell.model.security.api_key import Role, StoredKey
-from duebell.schemas.base import Problem, Response, dump_response, problem_of
+from duebell.schemas.base import Response, dump_response, problem_of
 
 R = TypeVar("R", bound=Response, covariant=True)
 
-Reply = event_handler.Response[str]
-"""A whole HTTP response. Only routes that do not respond in JSON make one themselves."""
 Result: TypeAlias = "Response | Upserted[Response] | Reply"
 Handler = TypeVar("Handler", bound=Callable[..., Result])
 
 PROBLEM_JSON = "application/problem+json"
-_ERROR_STATUSES = (401, 403, 404, 409, 413, 422, 503)
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A whole HTTP response. Only routes that do not respond in JSON make one themselves."""
+
+    status: int
+    content_type: str
+    body: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def all_headers(self) -> dict[str, str]:
+        return _HEADERS | self.headers | {"Content-Type": self.content_type}
 
 
 @dataclass(frozen=True)
@@ -75,52 +84,43 @@ class Route:
             return dict.fromkeys((201, 200), get_args(returned)[0])
         return {} if returned == Reply else {self.status: returned}
 
+    @cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        """The handler's, after the call."""
+        _, *parameters = inspect.signature(self.handler).parameters.items()
+        return dict(parameters)
+
     def matches(self, path: str) -> bool:
         return self._pattern.fullmatch(path) is not None
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(self.path)))
+        return re.compile(re.sub(r"<(\w+)>", r"(?P<\1>[^/]+)", re.escape(self.path)))
 
-    def register(self, resolver: APIGatewayHttpResolver) -> None:
-        def endpoint(**arguments: Any) -> Reply:
-            query = resolver.current_event.query_string_parameters or {}
-            for name, value in arguments.items():
-                if name == "query":
-                    # Powertools drops unknown parameters, and a mistyped filter must not match all.
-                    arguments[name] = type(value).parse(query)
-                elif isinstance(value, str):
-                    arguments[name] = unquote(value)
-            match self.handler(resolver.context["call"], **arguments):
-                case Upserted(body, created):
-                    return _reply(body, 201 if created else 200)
-                case Response() as body:
-                    return _reply(body, self.status)
-                case reply:
-                    return reply
+    def respond(self, call: Call, path: str, request: HttpRequest) -> Reply:
+        """`path` is percent-encoded, and matches this route."""
+        match self.handler(call, **self._arguments(path, request)):
+            case Upserted(body, created):
+                return _reply(body, 201 if created else 200)
+            case Response() as body:
+                return _reply(body, self.status)
+            case reply:
+                return reply
 
-        # With no return annotation, Powertools leaves the encoded body alone.
-        _, *parameters = inspect.signature(self.handler).parameters.values()
-        endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        endpoint.__annotations__ = {}
-        summary, _, description = (inspect.getdoc(self.handler) or "").partition("\n\n")
-        resolver.route(
-            self.path,
-            self.method,
-            summary=summary,
-            description=description or None,
-            operation_id=self.handler.__name__,
-            responses=self._responses(),
-            include_in_schema=bool(self.responses),
-        )(endpoint)
-
-    def _responses(self) -> dict[int, Any]:
-        kinds = {status: ("application/json", model) for status, model in self.responses.items()}
-        kinds |= dict.fromkeys(_ERROR_STATUSES, (PROBLEM_JSON, Problem))
-        return {
-            status: {"description": HTTPStatus(status).phrase, "content": {kind: {"model": model}}}
-            for status, (kind, model) in kinds.items()
-        }
+    def _arguments(self, path: str, request: HttpRequest) -> dict[str, Any]:
+        text = request.text()
+        match = self._pattern.fullmatch(path)
+        assert match is not None
+        arguments: dict[str, Any] = {name: unquote(v) for name, v in match.groupdict().items()}
+        if query := self.parameters.get("query"):
+            arguments["query"] = query.annotation.parse(dict(request.query))
+        if body := self.parameters.get("body"):
+            # An optional body is annotated as `Model | None`.
+            model, *optional = get_args(body.annotation) or [body.annotation]
+            if not text and not optional:
+                raise Invalid("body: is required")
+            arguments["body"] = model.parse(load_object(text)) if text else None
+        return arguments
 
 
 class Routes(list[Route]):
@@ -139,5 +139,6 @@ def _reply(body: Response, status: int) -> Reply:
 
 
 def problem(error: DuebellError) -> Reply:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
-    return Reply(error.status, PROBLEM_JSON, dump_response(problem_of(error)).decode(), headers)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+    body = dump_response(problem_of(error)).decode()
+    return Reply(error.status, PROBLEM_JSON, body, headers.get(error.status, {}))

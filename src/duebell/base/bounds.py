@@ -6,6 +6,8 @@ KIB = 1024
 
 # Lambda takes 6 MB, and API Gateway may grow a body by a third with base64.
 BODY_BYTES = 4 * KIB * KIB
+BODY_VALUES = 600_000
+"""Outside payloads. A valid body spends at least seven bytes on each, so it has fewer."""
 PAYLOAD_BYTES = 256 * KIB
 NESTING = 64
 BATCH_SIZE = 500

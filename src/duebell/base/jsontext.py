@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from duebell.base import bounds
+from duebell.base.request_body import Excess
 
 NULL = Raw(b"null")
 
@@ -55,6 +56,8 @@ def load(text: Raw | bytes | str) -> Any:
 def _simplify(value: object) -> object:
     if isinstance(value, _SpelledFloat):
         return Raw(str(value))
+    if isinstance(value, Excess):
+        return value.text
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value, by_alias=True)
@@ -67,11 +70,15 @@ def dump(value: object) -> bytes:
     return _encoder.encode(value)
 
 
-def compact(text: Raw | bytes) -> Raw:
-    """Check the text and drop its white space. Raises ValueError."""
+def compact(text: Raw | bytes, most_bytes: int = sys.maxsize) -> Raw:
+    """Check the text and drop its white space. Raises ValueError.
+
+    A result that is longer than `most_bytes` is for the caller to reject. Its depth is not checked,
+    as that takes an object for each value.
+    """
     try:
         data = msgspec.json.format(text, indent=-1)
-        too_deep = data.count(b"[") + data.count(b"{") > bounds.NESTING and _too_deep(data)
+        too_deep = len(data) <= most_bytes and _too_deep(data)
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -80,6 +87,8 @@ def compact(text: Raw | bytes) -> Raw:
 
 
 def _too_deep(data: bytes) -> bool:
+    if data.count(b"[") + data.count(b"{") <= bounds.NESTING:
+        return False
     # Objects become lists of their values, as a dict would drop those of a repeated key.
     level = [_load_unconverted(data, object_pairs_hook=lambda pairs: [v for _, v in pairs])]
     for _ in range(bounds.NESTING):
@@ -94,27 +103,3 @@ def canonical(text: Raw) -> bytes:
 
 def _load_unconverted(data: bytes, **options: Any) -> Any:
     return json.loads(data, parse_float=Raw, parse_int=Raw, **options)
-
-
-_JOB_FIELDS = {"job", "jobs", "schedules", "needs", "then", "on_failure"}
-_object = msgspec.json.Decoder(dict[str, Raw])
-_array = msgspec.json.Decoder(list[Raw])
-_value = msgspec.json.Decoder(float_hook=Decimal)
-
-
-def load_body(text: Raw | bytes | str) -> Any:
-    """Decode a request body, leaving the payload of every job in it as text."""
-    data = text.encode() if isinstance(text, str) else bytes(text)
-    match data.lstrip()[:1]:
-        case b"{":
-            return {name: _load_field(name, raw) for name, raw in _object.decode(data).items()}
-        case b"[":
-            return [load_body(item) for item in _array.decode(data)]
-        case _:
-            return _value.decode(data)
-
-
-def _load_field(name: str, text: Raw) -> Any:
-    if name == "payload":
-        return text
-    return load_body(text) if name in _JOB_FIELDS else _value.decode(text)

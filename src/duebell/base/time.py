@@ -126,6 +126,8 @@ def parse_time(value: object) -> datetime:
 
 
 def _read_time(value: str) -> datetime:
+    if len(value.strip()) > _LONGEST_SPELLING:
+        raise ValueError(f'{quoted(value)} is too long for a time; write "2027-03-01T09:00:00Z"')
     text = re.sub(r" ?(UTC|GMT)$", "Z", value.strip().upper())
     try:
         return datetime.fromisoformat(re.sub(r" (?=[+-][0-9:]+$|Z$)", "", text))

@@ -2,6 +2,7 @@
 
 from duebell.base import jsontext
 from duebell.base.errors import Invalid
+from duebell.base.request_body import load_body
 from duebell.engine.context import Context
 from duebell.engine.transactions.commit import unwrap
 from duebell.sdk.submitter import JsonSubmitter
@@ -17,7 +18,7 @@ class DirectSubmitter(JsonSubmitter):
         from duebell.schemas.base import dump_response
         from duebell.schemas.jobs import JobRequest, job_info
 
-        request = JobRequest.parse(jsontext.load_body(body))
+        request = JobRequest.parse(load_body(body))
         if not replace:
             job, _ = unwrap(submit.submit(self._ctx, [request])[0])
         elif request.id:

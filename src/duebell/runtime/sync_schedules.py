@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from duebell.base import jsontext
 from duebell.base.errors import Invalid
+from duebell.base.request_body import load_body
 from duebell.engine.context import Context
 from duebell.engine.schedules.sync import sync
 from duebell.engine.security.audit import Actor
@@ -15,7 +16,7 @@ def sync_declared(ctx: Context, owner: str, schedules: Sequence[Mapping[str, obj
     """A schedule that the owner no longer declares is deleted."""
     body = jsontext.dump({"owner": owner, "schedules": schedules, "prune": True})
     try:
-        sync(ctx, SyncRequest.parse(jsontext.load_body(body)), Actor(owner))
+        sync(ctx, SyncRequest.parse(load_body(body)), Actor(owner))
     except Invalid as error:
         # In code, a schedule is known by its id and not by its place in a list.
         raise Invalid(

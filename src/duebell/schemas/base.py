@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from duebell.base import bounds
 from duebell.base.errors import DuebellError
+from duebell.base.request_body import Excess
 from duebell.base.text import printable
 from duebell.base.time import SECOND, Duration, Instant, to_datetime
 from duebell.schemas.errors import reject, to_error
@@ -20,16 +21,23 @@ class Request(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _suggest_fields(cls, data: object) -> object:
-        if isinstance(data, dict) and (unknown := data.keys() - cls.__pydantic_fields__.keys()):
+    def _check_names(cls, data: object) -> object:
+        if isinstance(data, Excess):
+            raise ValueError(data.cause)
+        if not isinstance(data, dict):
+            return data
+        if unknown := data.keys() - cls.__pydantic_fields__.keys():
             name = str(min(unknown, key=str))
             close = difflib.get_close_matches(name[:100], cls.__pydantic_fields__, n=1)
             hint = f"did you mean {close[0]}?" if close else f"use {cls._field_names()}"
             raise reject(printable(name[:100]), f"unknown field; {hint}")
+        for name, value in data.items():
+            if isinstance(value, Excess):
+                raise reject(name, value.cause)
         return data
 
     def __repr__(self) -> str:
-        # Powertools formats each request for a debug line: that is slow, and would show payloads.
+        # A request may hold a payload or a secret, which must stay out of logs.
         return f"<{type(self).__name__}>"
 
     @classmethod

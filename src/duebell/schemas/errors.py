@@ -27,7 +27,7 @@ def describe(problem: Mapping[str, Any]) -> str:
     path = list(problem["loc"])
     if problem["type"] == "refused":
         path.append(problem["ctx"]["field"])
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in path)
     cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     return f"{printable(field.lstrip('.')) or 'body'}: {cause.replace('Input should', 'must')}"
 

@@ -59,7 +59,8 @@ def _check_positive(value: Duration) -> Duration:
 
 
 def _read_payload(value: object) -> Raw:
-    text = jsontext.compact(value if isinstance(value, Raw) else jsontext.dump(value))
+    given = value if isinstance(value, Raw) else jsontext.dump(value)
+    text = jsontext.compact(given, bounds.PAYLOAD_BYTES)
     if len(text) > bounds.PAYLOAD_BYTES:
         raise PydanticCustomError(
             "too_large",

@@ -8,6 +8,7 @@ from msgspec import Raw
 from pydantic import Field, StrictInt, model_validator
 
 from duebell.base import bounds, jsontext
+from duebell.base.request_body import LINKS, Excess
 from duebell.base.time import SECOND, format_duration, to_instant
 from duebell.model.job_spec import DEFAULT_QUEUE, HIDDEN, JobSpec, LimitSpec
 from duebell.model.retry import RetrySpec
@@ -15,8 +16,6 @@ from duebell.schemas.base import Request, Response, maybe_seconds
 from duebell.schemas.errors import reject
 from duebell.schemas.fields import GroupName, Name, Payload, PositiveSpan, Span
 from duebell.schemas.webhooks import WebhookFields
-
-_LINKS = ("needs", "then", "on_failure")
 
 
 class RetryRequest(Request):
@@ -62,17 +61,20 @@ class JobBody(WebhookFields):
     on_failure: "list[LinkedJob] | None" = None
 
     def links(self) -> "dict[str, list[LinkedJob]]":
-        return {link: getattr(self, link) or [] for link in _LINKS}
+        return {link: getattr(self, link) or [] for link in LINKS}
 
     @model_validator(mode="before")
     @classmethod
     def _count_chain(cls, data: object) -> object:
         # Check the chain's size first, as validating a body full of jobs would take many seconds.
-        if isinstance(data, dict) and (field := next(filter(data.get, _LINKS), None)):
+        if isinstance(data, dict) and (field := next(filter(data.get, LINKS), None)):
             chain = [data]
             for job in chain:
+                if isinstance(job, Excess):
+                    raise reject(field, job.cause)
                 if isinstance(job, dict) and len(chain) <= bounds.CHAIN_JOBS:
-                    for linked in map(job.get, _LINKS):
+                    for linked in map(job.get, LINKS):
+                        chain += [linked] if isinstance(linked, Excess) else []
                         chain += linked if isinstance(linked, list) else []
             if len(chain) > bounds.CHAIN_JOBS:
                 most = bounds.CHAIN_JOBS

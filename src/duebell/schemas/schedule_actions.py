@@ -48,7 +48,8 @@ class SyncRequest(Request):
     """All the schedules of one owner."""
 
     owner: Name
-    schedules: Annotated[list[NamedSchedule], Field(max_length=bounds.BATCH_SIZE)]
+    # A full list can hold a hundred thousand mistakes, and only the first few are shown.
+    schedules: Annotated[list[NamedSchedule], Field(max_length=bounds.BATCH_SIZE, fail_fast=True)]
     prune: StrictBool = False
     dry_run: StrictBool = False
 

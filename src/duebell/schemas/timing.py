@@ -30,7 +30,8 @@ class DstRequest(Request):
 class CalendarRequest(Request):
     holidays: Name | None = None
     dates: Annotated[
-        list[Annotated[date, BeforeValidator(_read_date)]], Field(max_length=bounds.CALENDAR_DATES)
+        list[Annotated[date, BeforeValidator(_read_date)]],
+        Field(max_length=bounds.CALENDAR_DATES, fail_fast=True),
     ] = Field(default_factory=list)
     weekends: StrictBool = False
     on_match: OnMatch = "skip"

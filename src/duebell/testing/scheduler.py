@@ -10,11 +10,11 @@ from urllib.parse import unquote, urlsplit
 from duebell.base import jsontext
 from duebell.base.time import DurationLike, Instant, parse_duration, to_datetime, to_instant
 from duebell.engine.context import Context
-from duebell.runtime.server.asgi import gateway_event
 from duebell.runtime.sync_schedules import sync_declared
 from duebell.sdk.app import App
 from duebell.sdk.client.client import Client
 from duebell.testing.clock import FakeClock
+from duebell.testing.gateway import gateway_event
 
 
 class HttpAnswer(NamedTuple):

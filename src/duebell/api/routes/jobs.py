@@ -1,9 +1,6 @@
 """The routes about jobs."""
 
 from functools import partial
-from typing import Annotated
-
-from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from duebell.api.routing import Call, Routes, Upserted
 from duebell.base.batches import try_each, with_accepted
@@ -52,7 +49,7 @@ def _batch_item(result: submit.Submitted | Exception) -> schemas.JobBatchItem:
 
 
 @routes.add("GET", "/v1/jobs", Role.VIEWER)
-def list_jobs(call: Call, query: Annotated[schemas.JobQuery, Query()]) -> schemas.JobPage:
+def list_jobs(call: Call, query: schemas.JobQuery) -> schemas.JobPage:
     """List jobs
 
     A page may be short, or empty, and still have a cursor. Go on until the cursor is null.

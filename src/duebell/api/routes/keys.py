@@ -1,9 +1,5 @@
 """The routes about API keys, and the audit record."""
 
-from typing import Annotated
-
-from aws_lambda_powertools.event_handler.openapi.params import Query
-
 from duebell.api.routing import Call, Routes
 from duebell.engine.security import api_keys, audit
 from duebell.model.security.api_key import Role
@@ -25,7 +21,7 @@ def create_key(call: Call, body: schemas.KeyRequest) -> schemas.NewKey:
 
 
 @routes.add("GET", "/v1/keys", Role.ADMIN)
-def list_keys(call: Call, query: Annotated[PageQuery, Query()]) -> schemas.KeyPage:
+def list_keys(call: Call, query: PageQuery) -> schemas.KeyPage:
     """List keys, newest first"""
     page, now = api_keys.list_keys(call.ctx, query), call.ctx.clock.now()
     return schemas.KeyPage(
@@ -40,7 +36,7 @@ def revoke_key(call: Call, id: str) -> schemas.KeyInfo:
 
 
 @routes.add("GET", "/v1/audit", Role.VIEWER)
-def list_audit(call: Call, query: Annotated[schemas.AuditQuery, Query()]) -> schemas.AuditPage:
+def list_audit(call: Call, query: schemas.AuditQuery) -> schemas.AuditPage:
     """List who changed what, newest first
 
     `action` matches a prefix, such as "schedule.".

@@ -1,9 +1,7 @@
 """The routes about schedules."""
 
 from functools import partial
-from typing import Annotated
 
-from aws_lambda_powertools.event_handler.openapi.params import Query
 from msgspec import Raw
 
 from duebell.api.routing import Call, Routes, Upserted
@@ -81,9 +79,7 @@ def preview_schedule(call: Call, body: PreviewRequest) -> Preview:
 
 
 @routes.add("GET", "/v1/schedules", Role.VIEWER)
-def list_schedules(
-    call: Call, query: Annotated[schemas.ScheduleQuery, Query()]
-) -> schemas.SchedulePage:
+def list_schedules(call: Call, query: schemas.ScheduleQuery) -> schemas.SchedulePage:
     """List schedules, by id"""
     page = listing.list_schedules(call.ctx, query)
     return schemas.SchedulePage(

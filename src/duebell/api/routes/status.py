@@ -1,9 +1,5 @@
 """The routes about the scheduler itself."""
 
-from typing import Annotated
-
-from aws_lambda_powertools.event_handler.openapi.params import Query
-
 from duebell.api.routing import Call, Routes
 from duebell.base.time import HOUR, MINUTE, SECOND, to_datetime
 from duebell.base.version import VERSION
@@ -25,7 +21,7 @@ _WINDOWS = {
 
 
 @routes.add("GET", "/v1/workers", Role.VIEWER)
-def list_workers(call: Call, query: Annotated[PageQuery, Query()]) -> WorkerPage:
+def list_workers(call: Call, query: PageQuery) -> WorkerPage:
     """List the workers seen in the last six hours, newest first"""
     page, now = status.list_workers(call.ctx, query), call.ctx.clock.now()
     return WorkerPage(items=[worker_info(item, now) for item in page.items], cursor=page.cursor)
@@ -52,7 +48,7 @@ def get_status(call: Call) -> schemas.Status:
 
 
 @routes.add("GET", "/v1/stats", Role.VIEWER)
-def get_stats(call: Call, query: Annotated[schemas.StatsQuery, Query()]) -> schemas.Stats:
+def get_stats(call: Call, query: schemas.StatsQuery) -> schemas.Stats:
     """Count the jobs that ended, over time
 
     Lateness is in seconds, from a sample of up to 100 jobs for each sweep.

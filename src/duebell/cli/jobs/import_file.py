@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
+from duebell.base.request_body import load_body
 from duebell.base.text import printable, quoted
 from duebell.base.time import Instant
 from duebell.cli.files import read_text
@@ -100,7 +101,7 @@ def _parse(text: str) -> dict[str, Any]:
     try:
         # This reader names the column, and shows a repeated field, which the next would drop.
         pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str)
-        body = jsontext.load_body(text)
+        body = load_body(text)
     except json.JSONDecodeError as error:
         cause = f"{error.msg} (column {error.colno}); each line must hold one whole job"
         raise Invalid(f"is not JSON: {cause}") from None

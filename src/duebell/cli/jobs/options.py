@@ -9,6 +9,7 @@ import typer
 
 from duebell.base import jsontext
 from duebell.base.errors import Invalid
+from duebell.base.request_body import load_body
 
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="A webhook, in place of a task.")
@@ -48,7 +49,7 @@ def read_json(option: str, text: str | None) -> msgspec.Raw | None:
 def read_body(text: str | None) -> dict[str, Any]:
     raw = read_json("--body", text)
     try:
-        body = {} if raw is None else jsontext.load_body(raw)
+        body = {} if raw is None else load_body(raw)
     except (ValueError, ArithmeticError) as error:
         raise Invalid(f"--body: {error}") from None
     if not isinstance(body, dict):

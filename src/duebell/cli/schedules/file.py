@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
+from duebell.base.request_body import load_body
 from duebell.base.time import SECOND
 from duebell.cli.schedules.document import Document, FieldPath, FileProblem, Malformed, spell
 from duebell.model.recurrence import Timing
@@ -91,7 +92,7 @@ class ScheduleFile:
     ) -> Iterator[FileProblem]:
         try:
             # By way of text, so that it is read exactly as the server will read it.
-            request = model.model_validate(jsontext.load_body(jsontext.dump(body)))
+            request = model.model_validate(load_body(jsontext.dump(body)))
             if isinstance(request, NamedSchedule):
                 timing = request.timing(Timing())
                 anchor = timing.start_at or int(time.time()) * SECOND

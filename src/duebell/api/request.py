@@ -1,0 +1,65 @@
+"""An HTTP request, whether API Gateway or `duebell serve` received it."""
+
+import base64
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+from urllib.parse import parse_qs
+
+from duebell.base import bounds
+from duebell.base.errors import Invalid, TooLarge
+from duebell.base.request_body import load_body
+
+_SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    path: str
+    """With its percent signs decoded."""
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    """The names are in lower case."""
+    body: bytes | None
+    """None if it was too large to read."""
+
+    @classmethod
+    def from_gateway(cls, event: Mapping[str, Any]) -> Self:
+        text = event.get("body") or ""
+        encoded = event.get("isBase64Encoded")
+        return cls(
+            event["requestContext"]["http"]["method"].upper(),
+            event["rawPath"],
+            event.get("queryStringParameters") or {},
+            {name.lower(): value for name, value in (event.get("headers") or {}).items()},
+            base64.b64decode(text) if encoded else text.encode(errors="surrogatepass"),
+        )
+
+    def text(self) -> str:
+        if self.body is None or len(self.body) > bounds.BODY_BYTES:
+            raise TooLarge(f"body: is over the {bounds.BODY_BYTES} bytes allowed")
+        try:
+            return self.body.decode("utf-8-sig").strip()
+        except UnicodeError:
+            raise Invalid("body: is not UTF-8 text") from None
+
+
+def parse_query(text: str) -> dict[str, str]:
+    """As API Gateway does, join the values of a repeated name with commas."""
+    return {name: ",".join(each) for name, each in parse_qs(text, keep_blank_values=True).items()}
+
+
+def load_object(text: str) -> dict[str, Any]:
+    try:
+        body = load_body(text)
+    except Invalid:
+        raise
+    except RecursionError:
+        raise Invalid(f"body: is nested more than {bounds.NESTING} deep") from None
+    except (ValueError, ArithmeticError) as error:
+        # msgspec reports half of a surrogate pair as if the text had been cut short.
+        hint = ", or it escapes half of a surrogate pair" if _SURROGATE.search(text) else ""
+        raise Invalid(f"body: is not valid JSON ({error}){hint}") from None
+    if not isinstance(body, dict):
+        raise Invalid("body: must be a JSON object")
+    return body
