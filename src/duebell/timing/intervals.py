@@ -1,12 +1,18 @@
 """Times on the grid `anchor + k * every`, with or without a calendar."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from duebell.base.time import DAY, Duration, Instant
 from duebell.model.recurrence import Dst
 from duebell.timing.workdays import Workdays
-from duebell.timing.zones import MARGIN, Span, spans
+from duebell.timing.zones import END, MARGIN, Span, span_from, spans
+
+_WEEK = 7 * DAY
+_WEEKEND = 2 * DAY
+_FIRST_SATURDAY = 2 * DAY
 
 
 @dataclass(frozen=True)
@@ -16,10 +22,6 @@ class Grid:
 
     def between(self, start: Instant, end: Instant, shift: Duration = 0) -> range:
         return range(start + (self.anchor + shift - start) % self.every, end, self.every)
-
-    def first(self, start: Instant, end: Instant) -> Instant | None:
-        times = self.between(start, end)
-        return times[0] if times else None
 
     def count(self, start: Instant, end: Instant) -> int:
         return len(self.between(start, end))
@@ -32,14 +34,12 @@ class WorkdayGrid:
     dst: Dst
     workdays: Workdays
 
-    def first(self, start: Instant, end: Instant) -> Instant | None:
-        while start < end:
-            start = self._skip_ahead(start, end)
+    def between(self, start: Instant, end: Instant) -> Iterator[Instant]:
+        while (start := self._skip_ahead(start, end)) < end:
             stop = min(start + DAY, end)
-            if firsts := [times[0] for times in self._ranges(start, stop) if times]:
-                return min(firsts)
+            merged = heapq.merge(*set(self._ranges(start, stop)))
+            yield from (time for time, _ in groupby(merged))
             start = stop
-        return None
 
     def count(self, start: Instant, end: Instant) -> int:
         # Ranges of one step share times only if they share a phase.
@@ -54,12 +54,40 @@ class WorkdayGrid:
 
     def _skip_ahead(self, start: Instant, end: Instant) -> Instant:
         """Pass over days that can hold no run, so that a long interval is not searched daily."""
+        if start >= end:
+            return end
         if not self.workdays.direction:
-            return self.grid.between(start, end).start
-        if self.grid.every < 7 * DAY:
+            return self._first_kept(start, end)
+        start = max(start, self.workdays.on_or_after((start - MARGIN) // DAY) * DAY - MARGIN)
+        if self.grid.every < _WEEK:
             return start
         source = self.grid.between(self._working_day_before(start), end).start
         return max(start, self._working_day_before(min(source, end)))
+
+    def _first_kept(self, start: Instant, end: Instant) -> Instant:
+        """The first time that is on a working day, or else one that is not before `end`."""
+        time = self.grid.between(start, end).start
+        while time < end:
+            span = span_from(self.zone, time)
+            while time < min(span.end, end):
+                wall = time + span.offset
+                wait = self._rest_of_weekends(wall)
+                wait = wait or self.workdays.on_or_after(wall // DAY) * DAY - wall
+                if wait <= 0:
+                    return time
+                time = self.grid.between(min(time + wait, span.end), end).start
+        return time
+
+    def _rest_of_weekends(self, wall: int) -> Duration:
+        """How long the grid goes on landing on weekends from here, if the offset stays."""
+        into = (wall - _FIRST_SATURDAY) % _WEEK
+        if not self.workdays.weekends or into >= _WEEKEND:
+            return 0
+        # Each step moves the time of the week by this much, forwards or backwards.
+        drift = (self.grid.every + _WEEK // 2) % _WEEK - _WEEK // 2
+        if not drift:
+            return END
+        return len(range(into, _WEEKEND if drift > 0 else -1, drift)) * self.grid.every
 
     def _working_day_before(self, time: Instant) -> Instant:
         # The margins cover any offset from UTC.
@@ -89,9 +117,11 @@ class WorkdayGrid:
 
     def _moved(self, day: int, early: int, late: int, offset: Duration) -> Iterator[range]:
         """The runs of days off that land on this day's wall times [early, late)."""
-        for source in self.workdays.moved_to(day):
-            days = (day - source) * DAY
-            for span in spans(self.zone, early - days - MARGIN, late - days + MARGIN):
-                shift = days + span.offset - offset
+        if not (sources := self.workdays.moved_to(day)):
+            return
+        for span in spans(self.zone, sources.start * DAY - MARGIN, sources.stop * DAY + MARGIN):
+            first, last = ((edge + span.offset) // DAY for edge in (span.start, span.end))
+            for source in range(max(first, sources.start), min(last + 1, sources.stop)):
+                shift = (day - source) * DAY + span.offset - offset
                 start = max(early - offset, span.start + shift)
                 yield self.grid.between(start, min(late - offset, span.end + shift), shift)

@@ -1,6 +1,8 @@
 """When a schedule runs: the one entry point of this package."""
 
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Protocol
 
 from duebell.base.errors import Invalid
@@ -24,7 +26,8 @@ _cron_times = lru_cache(maxsize=4096)(CronTimes)
 class Times(Protocol):
     """A set of instants. Both methods look at [start, end)."""
 
-    def first(self, start: Instant, end: Instant) -> Instant | None: ...
+    def between(self, start: Instant, end: Instant) -> Iterable[Instant]:
+        """In order, and worked out only as they are asked for."""
 
     def count(self, start: Instant, end: Instant) -> int: ...
 
@@ -45,14 +48,11 @@ class Timetable:
 
     def next_after(self, t: Instant) -> Instant | None:
         """The first time strictly after `t`, or None once the schedule has ended."""
-        return self._times.first(max(t + 1, self._start), self._end)
+        return _first(self._times, max(t + 1, self._start), self._end)
 
     def upcoming(self, after: Instant, n: int) -> list[Instant]:
         """The next `n` times after that one, or fewer if the schedule ends."""
-        found: list[Instant] = []
-        while len(found) < n and (time := self.next_after(after)) is not None:
-            found.append(after := time)
-        return found
+        return list(islice(self._times.between(max(after + 1, self._start), self._end), n))
 
     def count(self, after: Instant, until: Instant) -> int:
         """How many times lie in (after, until]."""
@@ -61,12 +61,7 @@ class Timetable:
     def latest(self, after: Instant, until: Instant, n: int) -> list[Instant]:
         """The last `n` times in (after, until], oldest first."""
         start, end = max(after + 1, self._start), min(until + 1, self._end)
-        start = self._back(start, end, n)
-        found: list[Instant] = []
-        while len(found) < n and (time := self._times.first(start, end)) is not None:
-            found.append(time)
-            start = time + 1
-        return found
+        return list(islice(self._times.between(self._back(start, end, n), end), n))
 
     def _back(self, start: Instant, end: Instant, n: int) -> Instant:
         """Where the last `n` times begin. Strides grow until one overshoots, then halve."""
@@ -139,15 +134,19 @@ def _zone(timezone: str, prefix: str | None) -> str:
     return prefix or timezone
 
 
+def _first(times: Times, start: Instant, end: Instant) -> Instant | None:
+    return next(iter(times.between(start, end)), None)
+
+
 @lru_cache(maxsize=4096)
 def _ever_fires(times: CronTimes) -> bool:
-    return times.first(0, END) is not None
+    return _first(times, 0, END) is not None
 
 
 def _all_skipped(plain: Times, kept: Times, anchor: Instant) -> bool:
-    first = plain.first(max(anchor, 0), END)
+    first = _first(plain, max(anchor, 0), END)
     # Holiday tables stop some day, and a first run only after that is as good as none.
-    if first is None or kept.first(first, min(first + _CYCLE, END)) is not None:
+    if first is None or _first(kept, first, min(first + _CYCLE, END)) is not None:
         return False
-    ends = plain.first(first + _CYCLE, END) is None
-    return not (ends and kept.first(max(first - _CYCLE, 0), first) is not None)
+    ends = _first(plain, first + _CYCLE, END) is None
+    return not (ends and _first(kept, max(first - _CYCLE, 0), first) is not None)

@@ -6,6 +6,7 @@ A wall time is counted like an instant, as if the wall clock showed UTC.
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise, repeat
 from typing import Literal, NamedTuple
 
 from duebell.base.time import DAY, HOUR, SECOND, Duration, Instant, load_zone, to_duration
@@ -66,10 +67,14 @@ def _block(zone: str, number: int) -> tuple[Span, ...]:
     # zoneinfo does not list its transitions, so probe for them.
     current = Span(low - MARGIN, high + MARGIN, offset_at(low - MARGIN))
     found = []
-    for probe in range(low, high + MARGIN + 1, MARGIN):
-        offset = offset_at(probe)
-        if offset == current.offset:
+    seconds = range(current.start // SECOND, current.end // SECOND + 1, MARGIN // SECOND)
+    # A long search spends its time here, and `map` is several times faster than `offset_at`.
+    offsets = map(datetime.utcoffset, map(datetime.fromtimestamp, seconds, repeat(info)))
+    for second, (earlier, later) in zip(seconds[1:], pairwise(offsets), strict=True):
+        if earlier == later:
             continue
+        probe = second * SECOND
+        offset = offset_at(probe)
         before, change = probe - MARGIN, probe
         while change - before > SECOND:
             middle = (before + change) // (2 * SECOND) * SECOND

@@ -1,14 +1,16 @@
 """Which days a cron expression names."""
 
 import re
-from calendar import monthrange
+from calendar import isleap, weekday
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from duebell.model.recurrence import Dialect
 from duebell.timing.cron import fields
 
 _SUNDAY, _SATURDAY = 0, 6
+_MARCH_ONWARD = (31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 LAST = -1
 
 
@@ -37,21 +39,45 @@ class DayRule:
     months: tuple[int, ...]
     years: tuple[int, ...] | None
 
-    def in_month(self, year: int, month: int) -> set[int]:
-        if month not in self.months or (self.years is not None and year not in self.years):
-            return set()
-        # monthrange counts from Monday, which makes this the weekday of "day 0" from Sunday.
-        eve, length = monthrange(year, month)
-        by_date = set()
-        for day, nearest in self.days:
-            day = day if day > 0 else length + day
-            if 1 <= day <= length:
-                by_date.add(_nearest_weekday(day, (eve + day) % 7, length) if nearest else day)
-        by_weekday: set[int] = set()
-        for weekday, nth in self.weekdays:
-            each = range((weekday - eve - 1) % 7 + 1, length + 1, 7)
-            by_weekday.update(each[-1:] if nth == LAST else each[nth - 1 : nth] if nth else each)
-        return by_date | by_weekday if self.either else by_date & by_weekday
+    def in_year(self, year: int) -> int:
+        """A bit for each day, from 1 January."""
+        if self.years is not None and year not in self.years:
+            return 0
+        # `weekday` counts from Monday, which makes this the weekday of "day 0" from Sunday.
+        return _in_year(self, weekday(year, 1, 1), isleap(year))
+
+
+@lru_cache(maxsize=8192)
+def _in_year(rule: DayRule, eve: int, leap: bool) -> int:
+    """There are only 14 kinds of year."""
+    passed = bits = 0
+    for month, length in enumerate((31, 28 + leap, *_MARCH_ONWARD), 1):
+        if month in rule.months:
+            shape = (eve + passed) % 7, length
+            by_date, by_weekday = _by_date(rule.days, *shape), _by_weekday(rule.weekdays, *shape)
+            bits |= (by_date | by_weekday if rule.either else by_date & by_weekday) << passed
+        passed += length
+    return bits
+
+
+@lru_cache(maxsize=8192)
+def _by_date(days: frozenset[MonthDay], eve: int, length: int) -> int:
+    bits = 0
+    for day, nearest in days:
+        day = day if day > 0 else length + day
+        if 1 <= day <= length:
+            bits |= 1 << (_nearest_weekday(day, (eve + day) % 7, length) if nearest else day) - 1
+    return bits
+
+
+@lru_cache(maxsize=8192)
+def _by_weekday(weekdays: frozenset[Weekday], eve: int, length: int) -> int:
+    bits = 0
+    for day, nth in weekdays:
+        each = range((day - eve - 1) % 7, length, 7)
+        chosen = each[-1:] if nth == LAST else each[nth - 1 : nth] if nth else each
+        bits |= sum(1 << position for position in chosen)
+    return bits
 
 
 def _nearest_weekday(day: int, weekday: int, length: int) -> int:
@@ -64,8 +90,8 @@ def _nearest_weekday(day: int, weekday: int, length: int) -> int:
 
 
 def read_days(text: str) -> frozenset[MonthDay]:
-    days = set()
-    for term in text.split(","):
+    days, plain = set(), set()
+    for term in dict.fromkeys(text.split(",")):
         if match := re.fullmatch(r"L(?:-([0-9]{1,9}))?(W?)", term.upper()):
             back = int(match[1] or 0)
             if back > 30:
@@ -74,15 +100,17 @@ def read_days(text: str) -> frozenset[MonthDay]:
         elif match := re.fullmatch(r"([0-9]+)W", term.upper()):
             days.add(MonthDay(fields.DAY.value(match[1]), nearest_weekday=True))
         else:
-            days.update(MonthDay(day) for day in fields.DAY.term(term))
-    return frozenset(days)
+            plain.update(fields.DAY.term(term))
+    found = frozenset(days.union(map(MonthDay, plain)))
+    # Sharing the usual set saves memory, and makes it quick to compare as a cache's key.
+    return EVERY_DAY if found == EVERY_DAY else found
 
 
 def read_weekdays(text: str, dialect: Dialect) -> frozenset[Weekday]:
     field = fields.WEEKDAY[dialect]
     like_quartz = dialect in ("quartz", "aws")
     weekdays: set[Weekday] = set()
-    for term in text.split(","):
+    for term in dict.fromkeys(text.split(",")):
         if term.upper() == "L":
             if not like_quartz:
                 raise field.reject(term, "names no weekday; write FRIL for the last Friday")

@@ -40,7 +40,7 @@ class Field:
         raise self.reject(text, f"{cause}; write {self.low}-{self.high}{names}{self.hint}")
 
     def expand(self, text: str) -> tuple[int, ...]:
-        return tuple(sorted({value for term in text.split(",") for value in self.term(term)}))
+        return tuple(sorted(set().union(*map(self.term, dict.fromkeys(text.split(","))))))
 
     def term(self, text: str) -> list[int]:
         match = _TERM.fullmatch(text)

@@ -1,20 +1,17 @@
 """The wall times that a cron expression names, on a clock that never changes."""
 
 from bisect import bisect_left
-from calendar import monthrange
 from collections.abc import Iterator
 from copy import copy
-from datetime import date
 from functools import lru_cache
 
 from croniter import croniter
 
 from duebell.base.time import DAY, SECOND
 from duebell.timing.cron.parse import Cron
-from duebell.timing.workdays import Workdays, to_date, to_day
-from duebell.timing.zones import END, MARGIN
+from duebell.timing.day_bits import lowest, new_year, window, year_of
+from duebell.timing.workdays import Workdays
 
-_LAST_DAY = (END + MARGIN) // DAY
 _DAY_SECONDS = DAY // SECOND
 
 
@@ -30,11 +27,12 @@ class WallTimes:
             *(",".join(map(str, values)) for values in (cron.seconds, cron.minutes, cron.hours))
         )
 
-    def first_from(self, wall: int) -> int | None:
+    def first_from(self, wall: int, end: int) -> int | None:
+        """Searches no further than the day that holds `end`."""
         today, second = divmod(_whole_seconds(wall), _DAY_SECONDS)
-        for start, bits in self._days(today + (second > self._last), _LAST_DAY):
+        for start, bits in self._days(today + (second > self._last), end // DAY + 1):
             if bits:
-                day = start + (bits & -bits).bit_length() - 1
+                day = start + lowest(bits)
                 if day > today or second <= self._first:
                     return day * DAY + self._first * SECOND
                 return day * DAY + _time_from(self._clock, second) * SECOND
@@ -65,45 +63,22 @@ class WallTimes:
         return sum(bits.bit_count() for _, bits in self._days(start, end))
 
     def _days(self, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """A month at a time: a day, and a bit for it and each later one that has runs."""
+        """A year at a time: a day, and a bit for it and each later one that has runs."""
         while start < end:
-            when = to_date(start)
-            bits, length = _running_days(self, when.year, when.month)
-            length = min(length - when.day + 1, end - start)
-            yield start, bits >> when.day & (1 << length) - 1
-            start += length
+            year = year_of(start)
+            stop = min(new_year(year + 1), end)
+            yield start, window(_running_days(self, year), new_year(year), start, stop)
+            start = stop
 
 
 def _whole_seconds(wall: int) -> int:
     return -(-wall // SECOND)
 
 
-@lru_cache(maxsize=65_536)
-def _running_days(times: WallTimes, year: int, month: int) -> tuple[int, int]:
-    days = times.cron.days.in_month(year, month)
-    length = monthrange(year, month)[1]
-    if calendar := times.workdays:
-        eve = to_day(date(year, month, 1)) - 1
-        if calendar.direction:
-            days = _with_moves(times.cron, calendar, eve, length, days)
-        days = {day for day in days if not calendar.is_off(eve + day)}
-    return sum(1 << day for day in days), length
-
-
-def _with_moves(cron: Cron, calendar: Workdays, eve: int, length: int, days: set[int]) -> set[int]:
-    months: dict[tuple[int, int], set[int]] = {}
-
-    def named(day: int) -> bool:
-        when = to_date(day)
-        if (key := (when.year, when.month)) not in months:
-            months[key] = cron.days.in_month(*key)
-        return when.day in months[key]
-
-    return days | {
-        day
-        for day in range(1, length + 1)
-        if not calendar.is_off(eve + day) and any(map(named, calendar.moved_to(eve + day)))
-    }
+@lru_cache(maxsize=8192)
+def _running_days(times: WallTimes, year: int) -> int:
+    named = times.cron.days.in_year
+    return times.workdays.running_days(named, year) if times.workdays else named(year)
 
 
 @lru_cache(maxsize=65_536)

@@ -1,5 +1,7 @@
 """A cron expression's wall times, placed in a zone by the daylight-saving rules."""
 
+from collections.abc import Iterator
+
 from duebell.base.time import Instant
 from duebell.model.recurrence import Dst
 from duebell.timing.cron.local_times import WallTimes
@@ -16,7 +18,7 @@ class CronTimes:
         self._zone = zone
         self._dst = _REAL_TIME if cron.wildcard else dst
 
-    def first(self, start: Instant, end: Instant) -> Instant | None:
+    def _first(self, start: Instant, end: Instant) -> Instant | None:
         while start < end:
             span = span_from(self._zone, start)
             if self._makes_up(span):
@@ -24,7 +26,7 @@ class CronTimes:
             start = span.end
             if not span.keeps(self._dst):
                 continue
-            wall = self._wall.first_from(span.start + span.offset)
+            wall = self._wall.first_from(span.start + span.offset, end + MARGIN)
             if wall is not None and (time := wall - span.offset) < span.end:
                 return time if time < end else None
             # After a first pass the clock goes back, to wall times this search did not see.
@@ -33,6 +35,11 @@ class CronTimes:
                     return None
                 start = max(start, wall - MARGIN)
         return None
+
+    def between(self, start: Instant, end: Instant) -> Iterator[Instant]:
+        while (time := self._first(start, end)) is not None:
+            yield time
+            start = time + 1
 
     def count(self, start: Instant, end: Instant) -> int:
         total = 0
