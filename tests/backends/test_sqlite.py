@@ -1,12 +1,17 @@
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
+from duebell.backends import sqlite
 from duebell.backends.sqlite import SqliteStore
 from duebell.backends.store import Put, Result
 from duebell.base.errors import NewerFormat, Unavailable
+from duebell.model.record import Lane
 from tests.backends.rows import insert, row, versions
 
 
@@ -74,3 +79,56 @@ def test_thousands_of_keys_are_read_in_one_call(path):
     with closing(SqliteStore(path)) as store:
         insert(store, *map(row, keys))
         assert store.get_many(keys).keys() == keys
+
+
+def test_writers_wait_for_a_locked_file_side_by_side_and_reads_go_on(path, monkeypatch):
+    waiting, freed = threading.Barrier(6, timeout=30), threading.Event()
+
+    def pause(seconds):
+        waiting.wait()
+        freed.wait(30)
+
+    with closing(SqliteStore(path)) as store, ThreadPoolExecutor(5) as pool:
+        insert(store, row("a"))
+        monkeypatch.setattr(sqlite, "time", SimpleNamespace(sleep=pause, monotonic=lambda: 0))
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            writes = [pool.submit(insert, store, row(f"k{n}")) for n in range(5)]
+            waiting.wait()
+            assert versions(store, "a", "k0") == {"a": 1}
+        freed.set()
+        for write in writes:
+            write.result()
+
+
+def test_a_retention_purges_only_the_jobs_that_ended_before_it(path):
+    old = [replace(row(lane, lane=(lane, 10)), kept_until=1000) for lane in map(str, Lane)]
+    recent, expired = row("recent", lane=("dead", 51)), replace(row("expired"), kept_until=1)
+    with closing(SqliteStore(path)) as store:
+        insert(store, *old, recent, expired)
+        assert [store.purge(now=100, limit=3, retention=50) for _ in range(3)] == [3, 1, 0]
+        keys = {*Lane, "recent", "expired"}
+        assert keys - store.get_many(keys).keys() == {"succeeded", "dead", "cancelled", "expired"}
+
+
+def megabytes(path):
+    return sum(file.stat().st_size for file in path.parent.iterdir()) / 1e6
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_purged_rows_give_their_space_back(path, older):
+    SqliteStore(path).close()
+    if older:
+        execute(path, "PRAGMA auto_vacuum = NONE; VACUUM")
+    with closing(SqliteStore(path)) as store:
+        insert(store, *(replace(row(f"k{n}"), body="x" * 10**5, kept_until=n) for n in range(100)))
+        store.purge(now=97, limit=100)
+        assert megabytes(path) > 10
+        store.shrink()
+        if older:
+            assert megabytes(path) > 10
+            store.enable_shrinking()
+        assert megabytes(path) < 2
+        assert versions(store, "k97", "k98") == {"k98": 1}
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA auto_vacuum").fetchone() == (2,)

@@ -3,17 +3,19 @@
 import heapq
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from duebell.backends.store import Entry, Index, Put, Range, Result, Row, Write
 from duebell.base.errors import NewerFormat, Unavailable
 from duebell.base.log import log
-from duebell.base.time import Instant
-from duebell.model.record import Places
+from duebell.base.time import Duration, Instant
+from duebell.model.record import Lane, Places
+
+T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"Bell")
 _SCHEMA_VERSION = 1
@@ -42,19 +44,35 @@ _UPDATE = """
     WHERE key = ?1 AND version = ?14
 """
 _NOWHERE = (None, None)
+_EXPIRED = "SELECT rowid FROM rows WHERE kept_until <= ?"
+# A job is in these lanes, at the time when it ended, only once it has no work left.
+_ENDED = f"""
+    SELECT rowid FROM rows
+    WHERE lane IN ('{Lane.SUCCEEDED}', '{Lane.DEAD}', '{Lane.CANCELLED}') AND lane_at <= ?
+"""
+
+_BUSY_PAUSE = 0.005
+_INCREMENTAL = 2
+_LOG_BYTES_KEPT = 8 * 2**20
+# Pages are 4 KiB. New rows soon fill a little free space, so that much is left in the file.
+_FREE_PAGES_KEPT = 256
+_FREE_SHARE_KEPT = 0.1
+_PAGES_PER_STEP = 256
+_STEPS_PER_SHRINK = 16
 
 
 class SqliteStore:
     def __init__(self, path: Path | str, *, busy_seconds: float = 1) -> None:
         self._lock = threading.Lock()
+        self._busy_seconds = busy_seconds
         try:
             self._db = sqlite3.connect(
-                path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+                path, timeout=0, isolation_level=None, check_same_thread=False
             )
         except sqlite3.Error as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
         try:
-            self._prepare(path)
+            self._use(lambda: self._prepare(path))
         except BaseException as error:
             self._db.close()
             if isinstance(error.__cause__, sqlite3.Error):
@@ -62,9 +80,13 @@ class SqliteStore:
             raise
 
     def _prepare(self, path: Path | str) -> None:
-        with self._transaction() as db:
-            [version] = db.execute("PRAGMA user_version").fetchone()
-            [application] = db.execute("PRAGMA application_id").fetchone()
+        db = self._db
+        if not self._pragma("page_count"):
+            # This takes effect only before the first table is made.
+            db.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            version, application = self._pragma("user_version"), self._pragma("application_id")
             if application == _APPLICATION_ID:
                 if version > _SCHEMA_VERSION:
                     raise NewerFormat(f"{path} was written by a later release of Duebell")
@@ -73,29 +95,35 @@ class SqliteStore:
                     raise Unavailable(f"{path} is another program's database")
                 for statement in _SCHEMA:
                     db.execute(statement)
-        with self._connection() as db:
-            db.execute("PRAGMA journal_mode = WAL")
-            db.execute("PRAGMA synchronous = FULL")
-            db.execute("PRAGMA cache_size = -32000")
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA cache_size = -32000")
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
     def get_many(self, keys: Collection[str]) -> dict[str, Row]:
-        found = []
-        wanted = iter(keys)
-        with self._connection() as db:
+        def read() -> list[Any]:
+            found = []
+            wanted = iter(keys)
             # Not json_each, which cuts a key short at a NUL.
             while batch := list(islice(wanted, _KEYS_PER_READ)):
-                marks = ",".join("?" * len(batch))
-                found += db.execute(f"SELECT * FROM rows WHERE key IN ({marks})", batch).fetchall()
-        return {values[0]: _to_row(values) for values in found}
+                query = f"SELECT * FROM rows WHERE key IN ({','.join('?' * len(batch))})"
+                found += self._db.execute(query, batch).fetchall()
+            return found
+
+        return {values[0]: _to_row(values) for values in self._use(read)}
 
     def write(self, groups: Sequence[Sequence[Write]]) -> list[Result]:
-        try:
-            with self._transaction():
+        def transact() -> list[Result]:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
                 return [Result.WRITTEN if self._apply(g) else Result.CONFLICT for g in groups]
+
+        try:
+            return self._use(transact)
         except Unavailable as error:
             log.warning("A write failed: %s", error)
             return [Result.UNAVAILABLE] * len(groups)
@@ -119,24 +147,65 @@ class SqliteStore:
             WHERE {column} = ? AND ({at}, key) {beyond} (?, ?) AND {at} {within} ?
             ORDER BY {at} {order}, key {order} LIMIT ?
         """
-        pages = []
-        with self._connection() as db:
-            for partition, since, until in ranges:
-                if descending:
-                    start, end = min(after or (until + 1, ""), (until + 1, "")), since
-                else:
-                    start, end = max(after or (since, ""), (since, "")), until
-                pages.append(db.execute(query, (partition, *start, end, limit)).fetchall())
+        searches = []
+        for partition, since, until in ranges:
+            if descending:
+                start, end = min(after or (until + 1, ""), (until + 1, "")), since
+            else:
+                start, end = max(after or (since, ""), (since, "")), until
+            searches.append((partition, *start, end, limit))
+        pages = self._use(lambda: [self._db.execute(query, each).fetchall() for each in searches])
         return [Entry(*found) for found in islice(heapq.merge(*pages, reverse=descending), limit)]
 
     def shards(self) -> int:
         return 1
 
-    def purge(self, now: Instant, limit: int) -> int:
-        """Delete expired rows, as DynamoDB's TTL does. Returns how many."""
-        expired = "SELECT rowid FROM rows WHERE kept_until <= ? LIMIT ?"
-        with self._connection() as db:
-            return db.execute(f"DELETE FROM rows WHERE rowid IN ({expired})", (now, limit)).rowcount
+    def purge(self, now: Instant, limit: int, retention: Duration | None = None) -> int:
+        """Delete up to `limit` expired rows, as DynamoDB's TTL does. Returns how many.
+
+        With a `retention`, jobs that ended longer ago go too, whatever expiry they were given.
+        """
+
+        def delete(rows: str, until: Instant, most: int) -> int:
+            statement = f"DELETE FROM rows WHERE rowid IN ({rows} LIMIT ?)"
+            return self._use(lambda: self._db.execute(statement, (until, most)).rowcount)
+
+        count = delete(_EXPIRED, now, limit)
+        if retention is not None and count < limit:
+            count += delete(_ENDED, now - retention, limit - count)
+        return count
+
+    def shrink(self) -> None:
+        """Give up to 16 MiB of free space back to the disk, letting other calls in meanwhile."""
+        steps = 0
+        while steps < _STEPS_PER_SHRINK and self._use(self._release_pages):
+            steps += 1
+            time.sleep(_BUSY_PAUSE)
+        if steps:
+            self._checkpoint()
+
+    def enable_shrinking(self) -> None:
+        """Rewrite a file that was made unable to shrink. That needs room for two copies of it."""
+        if self._use(lambda: self._pragma("auto_vacuum")) != _INCREMENTAL:
+            log.info("Rewriting the database once, so that it can shrink")
+            script = f"PRAGMA auto_vacuum = {_INCREMENTAL}; VACUUM"
+            self._use(lambda: self._db.executescript(script))
+            self._checkpoint()
+
+    def _release_pages(self) -> bool:
+        kept = max(_FREE_PAGES_KEPT, _FREE_SHARE_KEPT * self._pragma("page_count"))
+        if self._pragma("freelist_count") <= kept or self._pragma("auto_vacuum") != _INCREMENTAL:
+            return False
+        # `execute` would stop after the first page.
+        self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_STEP})")
+        return True
+
+    def _checkpoint(self) -> None:
+        """The file gets shorter only when its write-ahead log is copied into it."""
+        self._use(lambda: self._pragma("wal_checkpoint(TRUNCATE)"))
+
+    def _pragma(self, name: str) -> int:
+        return int(self._db.execute(f"PRAGMA {name}").fetchall()[0][0])
 
     def _apply(self, group: Sequence[Write]) -> bool:
         # Nothing comes before the first write, so its own condition is check enough.
@@ -165,19 +234,23 @@ class SqliteStore:
         found = self._db.execute("SELECT version FROM rows WHERE key = ?", [key]).fetchone()
         return found[0] if found else None
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                yield self._db
-            except sqlite3.DatabaseError as error:
-                raise Unavailable(f"the database is unavailable: {error}") from error
+    def _use(self, work: Callable[[], T]) -> T:
+        """Call `work` with the connection to itself, and again while another program has the file.
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connection() as db, db:
-            db.execute("BEGIN IMMEDIATE")
-            yield db
+        SQLite could do the waiting, but only with the lock held. Each writer would then wait in
+        turn, and every reader behind them all.
+        """
+        deadline = None
+        while True:
+            try:
+                with self._lock:
+                    return work()
+            except sqlite3.DatabaseError as error:
+                busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                deadline = deadline or time.monotonic() + self._busy_seconds
+                if not busy or time.monotonic() >= deadline:
+                    raise Unavailable(f"the database is unavailable: {error}") from error
+            time.sleep(_BUSY_PAUSE)
 
 
 def _to_row(values: Sequence[Any]) -> Row:
