@@ -1,12 +1,20 @@
-"""Large payloads. Each is written once, to a *blob* row that must outlast its job."""
+"""Large payloads. Each is written once, to a *blob* row that must outlast its jobs.
 
+A blob is named by a hash of its text, so jobs with the same payload share it. Its expiry is
+therefore only ever extended.
+"""
+
+from base64 import urlsafe_b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from hashlib import blake2b
 from typing import TypeVar
 
 from msgspec import Raw
 from msgspec.structs import replace
 
+from duebell.base.errors import Unreadable
 from duebell.base.jsontext import NULL
 from duebell.base.time import DAY, Instant
 from duebell.engine.context import Context
@@ -31,16 +39,17 @@ class PayloadWriter:
 
     def __init__(self, ctx: Context, due: Instant) -> None:
         self._ctx = ctx
-        self._blobs: list[Blob] = []
-        self.until = _needed_until(ctx, max(due, ctx.clock.now())) + _SLACK
+        self._blobs: dict[str, Raw] = {}
+        self.until = _needed_until(ctx, max(due, ctx.clock.now())) + _SLACK // 2
+        """The blobs are kept at least this long."""
 
     def place(self, payload: Raw) -> tuple[Raw, str | None]:
         """A spec's `payload` and `blob` fields: the payload if it is small, or else a blob's id."""
         if len(payload) <= _INLINE_BYTES:
             return payload, None
-        blob = Blob(id=self._ctx.nonce() + self._ctx.nonce(), json=payload, kept_until=self.until)
-        self._blobs.append(blob)
-        return NULL, blob.id
+        id = urlsafe_b64encode(blake2b(payload, digest_size=24).digest()).decode()
+        self._blobs[id] = payload
+        return NULL, id
 
     def write_for(self, change: Change[object]) -> None:
         """Write the blobs that `change` needs, before it is committed.
@@ -51,9 +60,16 @@ class PayloadWriter:
         if self._blobs:
             unwrap(try_without_writing(self._ctx, [change])[0])
             # Blobs are written apart from the change, as a transaction bills each kilobyte twice.
-            changes = [partial(Tx.create, record=blob) for blob in self._blobs]
+            changes = [partial(self._keep, id) for id in self._blobs]
             for result in commit(self._ctx, changes).results:
                 unwrap(result)
+
+    def _keep(self, id: str, tx: Tx) -> None:
+        # A damaged row is replaced, or it would block this payload until it expired.
+        with suppress(Unreadable):
+            if (stored := tx.get(Blob, id)) and (stored.kept_until or 0) >= self.until:
+                return
+        tx.save(Blob(id=id, json=self._blobs[id], kept_until=self.until + _SLACK // 2))
 
 
 def load(tx: Tx, spec: JobSpec) -> Raw | None:
