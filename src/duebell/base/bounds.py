@@ -13,6 +13,10 @@ NESTING = 64
 BATCH_SIZE = 500
 NAME_LENGTH = 200
 
+FILE_BYTES = 4 * BODY_BYTES
+"""A file that the CLI turns into one request, with room for indentation and comments."""
+IMPORT_BYTES = 512 * KIB * KIB
+
 PAGE_SIZE = 1000
 PAGE_BYTES = 2 * KIB * KIB
 ROWS_READ_PER_LIST = 2000

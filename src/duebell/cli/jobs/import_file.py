@@ -7,6 +7,7 @@ from decimal import MAX_PREC, Context
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Raw
 
 from duebell.base import bounds, jsontext
@@ -14,7 +15,7 @@ from duebell.base.errors import DuebellError, Invalid
 from duebell.base.request_body import load_body
 from duebell.base.text import printable, quoted
 from duebell.base.time import Instant
-from duebell.cli.files import read_text
+from duebell.cli.files import read_lines
 from duebell.schemas.job_options import JobBody
 from duebell.schemas.jobs import JobRequest
 
@@ -24,24 +25,28 @@ BATCH_BYTES = bounds.BODY_BYTES // 4
 
 _LONGEST_LINE = bounds.BODY_BYTES - bounds.KIB
 _PROBLEMS_SHOWN = 20
+_MOST_PROBLEMS = 10_000
 _EXACT = Context(prec=MAX_PREC, traps=[])
 
 
 class JobLine(NamedTuple):
     number: int
     id: str
-    body: dict[str, Any]
-    size: int
+    body: bytes
+    """As JSON text, which takes a fraction of the memory that its values would."""
     run_at: Instant | None
     queues: dict[str, str]
     """The queues that the job uses, keyed by the field that names each."""
 
 
 def read_jobs(path: Path, id_prefix: str) -> list[JobLine]:
-    lines, problems = [], []
+    lines: list[JobLine] = []
+    problems: list[tuple[int, str]] = []
     copies: Counter[str] = Counter()
     first_use: dict[str, int] = {}
-    for number, text in enumerate(read_text(path).split("\n"), 1):
+    for number, text in read_lines(path):
+        if len(problems) >= _MOST_PROBLEMS:
+            break
         # Files that were joined keep the BOM of each.
         if not (text := text.removeprefix("\ufeff").strip()):
             continue
@@ -58,10 +63,10 @@ def read_jobs(path: Path, id_prefix: str) -> list[JobLine]:
         if (first := first_use.setdefault(id, number)) != number:
             problems.append((number, f"id: {quoted(id)} is also on line {first}"))
         body["id"] = id
-        if (size := len(jsontext.dump(body))) > _LONGEST_LINE:
+        if (size := len(data := jsontext.dump(body))) > _LONGEST_LINE:
             problems.append((number, f"is {size} bytes, too long for one request"))
         run_at = request.due(0) if request.run_at else None
-        lines.append(JobLine(number, id, body, size, run_at, dict(_queues(request))))
+        lines.append(JobLine(number, id, data, run_at, dict(_queues(request))))
     if problems:
         raise file_error(path, problems)
     if not lines:
@@ -73,11 +78,11 @@ def batches(lines: Sequence[JobLine]) -> Iterator[list[JobLine]]:
     batch: list[JobLine] = []
     size = 0
     for line in lines:
-        if batch and (len(batch) == BATCH_JOBS or size + line.size > BATCH_BYTES):
+        if batch and (len(batch) == BATCH_JOBS or size + len(line.body) > BATCH_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(line)
-        size += line.size
+        size += len(line.body)
     if batch:
         yield batch
 
@@ -85,7 +90,8 @@ def batches(lines: Sequence[JobLine]) -> Iterator[list[JobLine]]:
 def locate(path: Path, problems: Sequence[tuple[int, str]]) -> str:
     shown = [printable(f"{path}:{number}: {text}") for number, text in problems[:_PROBLEMS_SHOWN]]
     if len(problems) > len(shown):
-        shown.append(f"{path}: and {len(problems) - len(shown):,} more")
+        cut_short = "at least " if len(problems) >= _MOST_PROBLEMS else ""
+        shown.append(f"{path}: and {cut_short}{len(problems) - len(shown):,} more")
     return "\n".join(shown)
 
 
@@ -99,9 +105,13 @@ def _parse(text: str) -> dict[str, Any]:
     if "\0" in text:
         raise Invalid("has a NUL character; save the file as UTF-8")
     try:
+        if len(text) > _LONGEST_LINE:
+            _check_size(text)
         # This reader names the column, and shows a repeated field, which the next would drop.
         pairs = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str)
         body = load_body(text)
+    except Invalid:
+        raise
     except json.JSONDecodeError as error:
         cause = f"{error.msg} (column {error.colno}); each line must hold one whole job"
         raise Invalid(f"is not JSON: {cause}") from None
@@ -119,6 +129,12 @@ def _parse(text: str) -> dict[str, Any]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise Invalid(f"{name}: is given twice")
     return body
+
+
+def _check_size(text: str) -> None:
+    """Reject a line that is too long before an object is made for each of its values."""
+    if (size := len(msgspec.json.format(text.encode(), indent=-1))) > bounds.BODY_BYTES:
+        raise Invalid(f"is {size} bytes, too long for one request")
 
 
 def _identity(request: JobRequest) -> str:

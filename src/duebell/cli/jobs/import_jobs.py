@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from duebell.base.errors import DuebellError, Invalid, NotFound
+from duebell.base.request_body import load_body
 from duebell.base.text import quoted
 from duebell.base.time import format_time, to_instant
 from duebell.cli.connect import connect
+from duebell.cli.files import needing_memory
 from duebell.cli.output.progress import progress
 from duebell.cli.output.text import FAILED, AsJson, counted, remark, report, show_error
 
@@ -35,12 +37,19 @@ def import_jobs(
     as_json: AsJson = False,
 ) -> None:
     """Create the jobs in a file, one to a line. It is checked first, and is safe to repeat."""
-    from duebell.cli.jobs.import_file import locate, read_jobs
-
     if allow_past and skip_past:
         raise Invalid("--skip-past: give this or --allow-past, not both")
     if not re.fullmatch(r"[A-Za-z0-9._:@+=-]{1,100}", id_prefix):
         raise Invalid("--id-prefix: must be 1 to 100 of A-Z a-z 0-9 . _ : @ + = -")
+    with needing_memory(file):
+        _import(file, id_prefix, allow_past, skip_past, dry_run, as_json)
+
+
+def _import(
+    file: Path, id_prefix: str, allow_past: bool, skip_past: bool, dry_run: bool, as_json: bool
+) -> None:
+    from duebell.cli.jobs.import_file import locate, read_jobs
+
     lines = read_jobs(file, id_prefix)
     now = to_instant(datetime.now(UTC))
     past = {line.id: line for line in lines if line.run_at is not None and line.run_at < now}
@@ -102,7 +111,7 @@ def _send(client: "Client", lines: "list[JobLine]") -> dict[str, dict[str, Any]]
     try:
         with progress("Importing", len(lines)) as advance:
             for batch in batches(lines):
-                responses = client.jobs.batch(line.body for line in batch)
+                responses = client.jobs.batch(load_body(line.body) for line in batch)
                 for line, response in zip(batch, responses, strict=True):
                     sent[line.id] = (
                         {"outcome": "failed", "error": response.error}
@@ -110,7 +119,7 @@ def _send(client: "Client", lines: "list[JobLine]") -> dict[str, dict[str, Any]]
                         else {"outcome": "created" if response.status == 201 else "existing"}
                     )
                 advance(len(batch))
-    except (DuebellError, KeyboardInterrupt):
+    except (DuebellError, KeyboardInterrupt, MemoryError):
         remark(f"Stopped after {len(sent):,} of {len(lines):,} jobs; run it again to go on.")
         raise
     return sent

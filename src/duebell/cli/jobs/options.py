@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from duebell.base import jsontext
+from duebell.base import bounds, jsontext
 from duebell.base.errors import Invalid
 from duebell.base.request_body import load_body
+from duebell.cli.files import explaining_failure, read_bytes
 
 Url = Annotated[
     str | None, typer.Option("--url", metavar="URL", help="A webhook, in place of a task.")
@@ -33,17 +34,26 @@ def read_json(option: str, text: str | None) -> msgspec.Raw | None:
     """Read an option's JSON. It stays text, so that its numbers keep every digit."""
     if text is None:
         return None
+    data = _read_file(option, text[1:]) if text.startswith("@") else None
     try:
-        if text.startswith("@"):
-            data = sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).read_bytes()
-            text = data.decode("utf-8-sig")
-        return jsontext.compact(text.encode())
-    except OSError as error:
-        raise Invalid(f"{option}: {text[1:]}: {error.strerror}") from None
+        text = text if data is None else data.decode("utf-8-sig")
+        raw = jsontext.compact(text.encode(), bounds.BODY_BYTES)
     except UnicodeError:
         raise Invalid(f"{option}: is not UTF-8") from None
     except ValueError as error:
         raise Invalid(f"""{option}: {error}; write JSON, such as '{{"id": 42}}'""") from None
+    if len(raw) > bounds.BODY_BYTES:
+        raise Invalid(f"{option}: is over the {bounds.BODY_BYTES} bytes allowed in a request")
+    return raw
+
+
+def _read_file(option: str, path: str) -> bytes:
+    name = f"{option}: {path}"
+    with explaining_failure(name):
+        if path == "-":
+            return read_bytes(sys.stdin.buffer, name)
+        with Path(path).open("rb") as stream:
+            return read_bytes(stream, name)
 
 
 def read_body(text: str | None) -> dict[str, Any]:

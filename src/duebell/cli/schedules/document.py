@@ -18,6 +18,7 @@ from duebell.base.text import printable, quoted
 from duebell.cli.files import read_text
 
 FieldPath: TypeAlias = tuple[str | int, ...]
+_Entries: TypeAlias = dict[str, tuple[yaml.Node, yaml.Node]]
 
 _PLAIN = "plain"
 _TEXT = "tag:yaml.org,2002:str"
@@ -38,8 +39,8 @@ _UNQUOTED_CRON = re.compile(r"""cron["']?\s*:\s*[*@]""")
 _FALSE_SPACE = re.compile(r"^[ -]*\xa0|^[^#\"']*:\xa0")
 _HALF_SURROGATE = "has half of a surrogate pair; write the character itself"
 _FALSE_SPACE_CAUSE = "has a no-break space where YAML needs a plain one; type it again"
-# Aliases of aliases can make a small file hold billions of values.
-_MOST_VALUES = bounds.BODY_BYTES // 2
+_TOO_LARGE = f"is over the {bounds.BODY_BYTES} bytes allowed in a request, with aliases expanded"
+_MOST_MERGED = 1_000_000
 
 
 class FileProblem(NamedTuple):
@@ -59,44 +60,70 @@ class Document:
 
     def __init__(self, path: Path) -> None:
         self.problems: list[FileProblem] = []
-        self._lines: dict[FieldPath, int] = {}
-        self._values = 0
+        self._root: yaml.Node | None = None
+        # Aliases of aliases can make a small file hold billions of values, so each node is read
+        # once, and what it would expand to is only counted.
+        self._converted: dict[tuple[yaml.Node, bool], tuple[Any, int]] = {}
+        self._mappings: dict[yaml.Node, _Entries] = {}
+        self._size = self._merged = 0
         text = read_text(path)
         try:
             if path.suffix.lower() == ".json" and text.strip():
                 self.value = _parse_json(text)
             else:
-                root = _parse_yaml(text.rstrip() and text)
+                root = self._root = _parse_yaml(text.rstrip() and text)
                 self.value = None if root is None else self._convert(root, ())
         except RecursionError:
             raise Malformed(None, "is nested too deeply, or an alias refers to itself") from None
 
     def line_of(self, place: FieldPath) -> int | None:
         """For a field that is missing, the line of what should hold it."""
-        while place and place not in self._lines:
-            place = place[:-1]
-        return self._lines.get(place)
+        if (node := self._root) is None:
+            return None
+        line = _line(node)
+        for part in place:
+            if isinstance(part, str) and part in self._mappings.get(node, ()):
+                start, node = self._mappings[node][part]
+            elif isinstance(node, yaml.SequenceNode) and part in range(len(node.value)):
+                start = node = node.value[part]
+            else:
+                break
+            line = _line(start)
+        return line
 
     def _convert(self, node: yaml.Node, place: FieldPath) -> Any:
-        self._values += 1
-        if self._values > _MOST_VALUES:
-            raise Malformed(None, "holds too many values for one request")
-        self._lines.setdefault(place, _line(node))
+        key, before = (node, "payload" in place), self._size
+        if key in self._converted:
+            value, size = self._converted[key]
+            self._size += size
+        else:
+            value = self._read(node, place)
+            # The least that it takes as JSON: its own text, and a comma or a bracket.
+            if isinstance(value, dict):
+                self._size += sum(len(name) + len('"":') for name in value)
+            self._size += 1 + (len(node.value) if isinstance(node, yaml.ScalarNode) else 1)
+            self._converted[key] = value, self._size - before
+        if self._size > bounds.BODY_BYTES:
+            raise Malformed(None, f"{_TOO_LARGE}; split it up")
+        return value
+
+    def _read(self, node: yaml.Node, place: FieldPath) -> Any:
         if node.tag not in _TAGS:
             self._reject(node, place, f"the tag {quoted(node.tag)} is not supported")
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, n)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             entries = self._entries(node, place)
-            self._lines |= {(*place, name): _line(key) for name, (key, _) in entries.items()}
             return {name: self._convert(v, (*place, name)) for name, (_, v) in entries.items()}
         if re.search("[\ud800-\udfff]", node.value):
             self._reject(node, place, _HALF_SURROGATE)
         return self._read_plain(node, place) if node.tag == _PLAIN else node.value
 
-    def _entries(self, node: yaml.Node, place: FieldPath) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    def _entries(self, node: yaml.Node, place: FieldPath) -> _Entries:
+        if node in self._mappings:
+            return self._mappings[node]
+        sources: list[_Entries] = []
+        own: _Entries = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 self._reject(key, place, "a key must be text; quote a value that starts with {")
@@ -105,7 +132,7 @@ class Document:
             elif (key.tag, key.value) == (_PLAIN, "<<"):
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if isinstance(source, yaml.MappingNode):
-                        merged = self._entries(source, place) | merged
+                        sources.append(self._entries(source, place))
                     else:
                         self._reject(key, place, "<< takes a mapping, or a list of them")
             elif key.value in own:
@@ -116,7 +143,12 @@ class Document:
                 self._reject(key, place, cause)
             else:
                 own[key.value] = key, value
-        return merged | own
+        self._merged += sum(map(len, sources))
+        if self._merged > _MOST_MERGED:
+            raise Malformed(_line(node), f"merges over {_MOST_MERGED:,} fields with <<; use fewer")
+        merged = {name: entry for each in (*sources[::-1], own) for name, entry in each.items()}
+        self._mappings[node] = merged
+        return merged
 
     def _read_plain(self, node: yaml.Node, place: FieldPath) -> object:
         text: str = node.value

@@ -12,6 +12,7 @@ from duebell.base import bounds, jsontext
 from duebell.base.errors import DuebellError, Invalid
 from duebell.base.request_body import load_body
 from duebell.base.time import SECOND
+from duebell.cli.files import needing_memory
 from duebell.cli.schedules.document import Document, FieldPath, FileProblem, Malformed, spell
 from duebell.model.recurrence import Timing
 from duebell.schemas.base import Request
@@ -37,7 +38,8 @@ class ScheduleFile:
     def __init__(self, path: Path, owner: str | None = None) -> None:
         self._path = path
         try:
-            self._document = Document(path)
+            with needing_memory(path):
+                self._document = Document(path)
         except Malformed as error:
             raise self._error([error.problem]) from None
         value = self._document.value
@@ -78,7 +80,7 @@ class ScheduleFile:
                 None, f"has over {bounds.BATCH_SIZE} schedules; split it into two files"
             )
         first_use: dict[str, str] = {}
-        for position, body in enumerate(self.schedules):
+        for position, body in enumerate(self.schedules[: bounds.BATCH_SIZE]):
             place = (*self._root, position)
             if isinstance(body, dict) and isinstance(id := body.get("id"), str):
                 if id in first_use:
