@@ -20,6 +20,7 @@ NAMES = (
     "schedules",
     "backlog",
     "console",
+    "costly",
     "sweeper",
     "cold_start",
     "deployed",

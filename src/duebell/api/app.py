@@ -39,7 +39,7 @@ class Api:
         self._ctx = ctx
         self._require_keys = require_keys
         resources = jobs, schedules, status, queues, bulk, keys, metrics, webhooks, console
-        self.routes = [route for resource in resources for route in resource.routes]
+        self.routes: list[Route] = [route for resource in resources for route in resource.routes]
         self.routes.append(Route("GET", "/openapi.json", Role.VIEWER, self._serve_openapi))
         # Try fixed paths before those with parameters.
         self.routes.sort(key=lambda route: "<" in route.path)

@@ -68,7 +68,7 @@ class JobBody(WebhookFields):
     def _count_chain(cls, data: object) -> object:
         # Check the chain's size first, as validating a body full of jobs would take many seconds.
         if isinstance(data, dict) and (field := next(filter(data.get, LINKS), None)):
-            chain = [data]
+            chain: list[object] = [data]
             for job in chain:
                 if isinstance(job, Excess):
                     raise reject(field, job.cause)

@@ -84,7 +84,8 @@ class Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
     """Adds to the callbacks of asyncio and httptools. The app finds it in `scope["state"]`."""
 
     def __init__(self, connections: Connections, **options: Any) -> None:
-        super().__init__(**options | {"app_state": {"connection": self}})
+        options["app_state"] = {"connection": self}
+        super().__init__(**options)
         self._all = connections
         self._closed = False
         self._expires_at = 0.0
