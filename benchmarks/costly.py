@@ -58,7 +58,7 @@ def _loads() -> Iterator[tuple[str, Load]]:
     yield "4 MB of unknown fields", _post("/v1/jobs", dict.fromkeys(range(360_000), 0))
     numbers = ({"every": 1, "calendar": {"dates": [0.1] * 1000}} for _ in each)
     yield "500,000 numbers as dates", _schedules(numbers)
-    dense = [_JOB | {"id": f"j{n}", "payload": [[]] * 85_000 + [n]} for n in range(16)]
+    dense = [_JOB | {"id": f"j{n}", "payload": [n, *[()] * 85_000]} for n in range(16)]
     yield "16 valid payloads full of `[]`", _post("/v1/jobs/batch", {"jobs": dense})
     chains = {"jobs": [_JOB | {"delay": "1h", "then": [_JOB] * 39}] * BATCH_SIZE}
     yield "500 chains of 40 jobs", _post("/v1/jobs/batch", chains)

@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPResponse
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from duebell.api.app import Api
+from duebell.backends.store import Result
 from duebell.base import bounds
 from duebell.runtime.server.asgi import HttpServer, listen
 from duebell.runtime.server.connections import Limits
@@ -187,10 +187,12 @@ def test_a_flood_of_stalled_clients_takes_little_and_blocks_nobody(tmp_path, sta
     assert "Traceback" not in server.log
 
 
-def test_clients_that_change_one_job_at_once_all_succeed(server):
-    def put(n):
-        body = {"task": "echo", "delay": "1h", "payload": "x" * 2000, "group": f"g{n}"}
-        return server.request("PUT", "/v1/jobs/debounced", body).status
-
-    with ThreadPoolExecutor(16) as pool:
-        assert sorted(pool.map(put, range(160))) == [200] * 159 + [201]
+def test_changes_to_one_job_take_turns_instead_of_racing(start, local, blocked_writes):
+    results, write = [], local.ctx.store.write
+    local.ctx.store.write = lambda groups: results.extend(found := write(groups)) or found
+    connect = start()
+    clients = [connect(head("PUT", "/v1/jobs/a", len(JOB)) + JOB) for _ in range(12)]
+    wait_for(lambda: len(connect.state.served) == len(clients), "the requests to arrive")
+    blocked_writes.set()
+    assert sorted(answer(client)[:3] for client in clients) == ["200"] * 11 + ["201"]
+    assert set(results) == {Result.WRITTEN}

@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from time import monotonic
 from typing import IO, Any
+from weakref import WeakValueDictionary
 
 from duebell.api.app import Api
 from duebell.api.request import HttpRequest, parse_query
@@ -20,6 +23,7 @@ Receive = Callable[[], Awaitable[Packet]]
 # A longer body waits in a temporary file, so that a stalled upload holds little memory.
 _BYTES_IN_MEMORY = 64 * bounds.KIB
 _LARGE_BODY = 512 * bounds.KIB
+_EDIT_NO_ROW = {"/v1/jobs", "/v1/jobs/batch", "/v1/schedules/preview"}
 
 
 class AsgiAdapter:
@@ -31,6 +35,7 @@ class AsgiAdapter:
         self._reads = ThreadPoolExecutor(4, "api-read")
         self._writes = ThreadPoolExecutor(8, "api-write")
         self._large = ThreadPoolExecutor(1, "api-large")
+        self._locks = WeakValueDictionary[tuple[str, ...], asyncio.Lock]()
 
     def close(self) -> None:
         """Wait for the requests that have started, as the store is closed next."""
@@ -76,7 +81,17 @@ class AsgiAdapter:
             pool = self._reads if request.method == "GET" else self._writes
             if _LARGE_BODY < size <= bounds.BODY_BYTES:
                 pool = self._large
-            return await asyncio.wrap_future(pool.submit(self._respond, request, body, monotonic()))
+            call = partial(self._respond, request, body, monotonic())
+            async with self._lock_for(request):
+                return await asyncio.wrap_future(pool.submit(call))
+
+    def _lock_for(self, request: HttpRequest) -> AbstractAsyncContextManager[object]:
+        """Changes to one job or schedule take turns, or some would lose every race and get 503."""
+        if request.method == "GET" or request.path in _EDIT_NO_ROW:
+            return nullcontext()
+        # Such as /v1/schedules/ID, whatever follows it.
+        subject = tuple(request.path.split("/")[:4])
+        return self._locks.setdefault(subject, asyncio.Lock())
 
     def _respond(self, request: HttpRequest, body: IO[bytes] | None, queued_at: float) -> Reply:
         if monotonic() - queued_at > self._limits.queue_seconds:
