@@ -1,6 +1,5 @@
 """`task.schedule` inside a consumer: straight to the engine, with no HTTP and no key."""
 
-from duebell.base import jsontext
 from duebell.base.errors import Invalid
 from duebell.base.request_body import load_body
 from duebell.engine.context import Context

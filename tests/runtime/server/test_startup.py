@@ -39,6 +39,8 @@ def test_a_taken_port_is_named(server, tmp_path):
         ("--app", "./empty.py", "is not module:attribute, such as tasks:app"),
         ("--db", "notes.txt", "cannot open notes.txt: file is not a database"),
         ("--db", "nowhere/jobs.db", "there is no directory nowhere"),
+        ("--retention", "7", '--retention: "7" has no unit'),
+        ("--retention", "0s", "--retention: must be a second at least"),
         ("--queue", "mail=0", '--queue: "mail=0" is not NAME or NAME=CONCURRENCY'),
     ],
 )

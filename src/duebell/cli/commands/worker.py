@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from duebell.base import bounds, jsontext
+from duebell.base import bounds
 from duebell.base.errors import Invalid
 from duebell.base.log import log
+from duebell.base.request_body import load_body
 from duebell.base.time import SECOND
 from duebell.cli.commands.handler_options import SOLO_PROCESSES, Processes, Quiet, SoloProcesses
 from duebell.cli.connect import Scheduler, Stack
@@ -87,7 +88,7 @@ def worker(
             # The queue in the owner's name tells this app from a deployed one of the same name,
             # whose schedules the sync would otherwise delete.
             owner = executor.app.owner(f"{default_name(app)}@{(queue or [settings.queue])[0]}")
-            sync_declared(ctx, owner, jsontext.load_body(executor.app.schedules))
+            sync_declared(ctx, owner, load_body(executor.app.schedules))
         if metrics:
             running.enter_context(metrics.flushed_regularly())
         node = worker_node(

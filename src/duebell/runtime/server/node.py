@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from duebell.backends.memory import MemoryQueue
 from duebell.backends.sqlite import SqliteStore
-from duebell.base import jsontext
 from duebell.base.clock import SystemClock
 from duebell.base.errors import Conflict, Unavailable
+from duebell.base.request_body import load_body
 from duebell.base.time import MINUTE, Duration
 from duebell.engine.context import DEFAULT_RETENTION, Context
 from duebell.engine.security.signing_secrets import active_secrets
@@ -69,6 +69,8 @@ def run_scheduler(options: ServerOptions) -> Iterator[Node]:
     with ExitStack() as stack:
         stack.enter_context(_exclusive(options.database))
         store = stack.enter_context(closing(SqliteStore(options.database)))
+        if options.retention:
+            store.enable_shrinking()
         inbox, queues = MemoryQueue(WAIT_LIST_TIMERS), dict[str, QueueInfo]()
         ctx = replace(
             local_context(store, inbox, queues),
@@ -91,7 +93,7 @@ def run_scheduler(options: ServerOptions) -> Iterator[Node]:
 
         def adopt(app_name: str, app: Loaded) -> None:
             add_queues(task.queue for task in app.tasks.values())
-            sync_declared(ctx, app.owner(default_name(app_name)), jsontext.load_body(app.schedules))
+            sync_declared(ctx, app.owner(default_name(app_name)), load_body(app.schedules))
 
         add_queues([DEFAULT_QUEUE])
         if options.handlers and isinstance(tasks, ProcessExecutor):

@@ -70,7 +70,10 @@ class SweepLoop(TimerLoop):
 
     def _purge(self, now: Instant) -> None:
         """One part at a time, so that timers and due jobs get at the database in between."""
-        self._purging = self._store.purge(now, _PURGED_AT_ONCE) == _PURGED_AT_ONCE
+        deleted = self._store.purge(now, _PURGED_AT_ONCE, self._retention)
+        self._purging = deleted == _PURGED_AT_ONCE
         if self._purging:
             self.ctx.clock.sleep(SECOND // 100)
             self.woken.set()
+        else:
+            self._store.shrink()
