@@ -22,7 +22,9 @@ Receive = Callable[[], Awaitable[Packet]]
 
 # A longer body waits in a temporary file, so that a stalled upload holds little memory.
 _BYTES_IN_MEMORY = 64 * bounds.KIB
-_LARGE_BODY = 512 * bounds.KIB
+_LARGE_BODY = 2 * bounds.PAYLOAD_BYTES
+# A list of small jobs takes far more memory for its size than one job's payload does.
+_LARGE_LIST = 64 * bounds.KIB
 _EDIT_NO_ROW = {"/v1/jobs", "/v1/jobs/batch", "/v1/schedules/preview"}
 
 
@@ -78,12 +80,15 @@ class AsgiAdapter:
             if request.path == "/healthz" and not size:
                 # It touches no store, so it can be answered even when every thread is busy.
                 return self._api.respond(request._replace(body=b""))
-            pool = self._reads if request.method == "GET" else self._writes
-            if _LARGE_BODY < size <= bounds.BODY_BYTES:
-                pool = self._large
+            pool = self._pool_for(request, size if body else 0)
             call = partial(self._respond, request, body, monotonic())
             async with self._lock_for(request):
                 return await asyncio.wrap_future(pool.submit(call))
+
+    def _pool_for(self, request: HttpRequest, size: int) -> ThreadPoolExecutor:
+        if size > (_LARGE_LIST if request.path.endswith(("/batch", "/sync")) else _LARGE_BODY):
+            return self._large
+        return self._reads if request.method == "GET" else self._writes
 
     def _lock_for(self, request: HttpRequest) -> AbstractAsyncContextManager[object]:
         """Changes to one job or schedule take turns, or some would lose every race and get 503."""
