@@ -56,6 +56,13 @@ class Response(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+def build_models(*bases: type[BaseModel]) -> None:
+    """Build now what is otherwise built on first use. Before pydantic 2.14, threads race there."""
+    for base in bases:
+        base.model_rebuild()
+        build_models(*base.__subclasses__())
+
+
 class PageQuery(Request):
     limit: Annotated[int, Field(ge=1, le=bounds.PAGE_SIZE)] = 100
     cursor: str | None = None

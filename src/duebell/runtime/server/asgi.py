@@ -12,6 +12,7 @@ from duebell.api.app import Api
 from duebell.base.errors import Unavailable
 from duebell.runtime.server.adapter import AsgiAdapter
 from duebell.runtime.server.connections import Connection, Connections, Limits
+from duebell.schemas.base import Request, Response, build_models
 
 _BACKLOG = 2048
 _ACCEPTED_AT_ONCE = 16
@@ -32,6 +33,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve_http(api: Api, listener: socket.socket) -> None:
     """Until SIGINT or SIGTERM."""
+    build_models(Request, Response)
     with closing(HttpServer(api, Limits())) as server:
         server.run([listener])
 
