@@ -11,7 +11,7 @@ app = App("workers")
 
 def note(event, run):
     with Path("journal").open("a") as journal:
-        journal.write(f"{event} {run.job_id} {os.getpid()}\n")
+        journal.write(f"{event} {run.job_id} {os.getppid()}\n")
 
 
 @app.around

@@ -50,6 +50,7 @@ class LocalScheduler(FakeScheduler):
         self.node.dispatcher.set_pools(pools_of(dict.fromkeys(queues, 32)))
         self.dispatcher, self.consumer = self.node.dispatcher, self.node.dispatcher.consumer
         self._timers = [TimerLoop(ctx, self.node.receiver, queue) for queue in _TIMER_QUEUES]
+        _, self.control_timers = self._timers
 
     def tick(self):
         sweep.tick(self.ctx)

@@ -4,7 +4,7 @@ from duebell.engine.attempts.batch import Ended, commit_batch
 from duebell.engine.sweeper import timer_messages
 from duebell.model.attempts.report import Report
 from duebell.model.job import Outcome
-from duebell.model.record import CONTROL_QUEUE
+from duebell.runtime.server.sweeper import WAIT_LIST_QUEUE
 from tests.support import submit, submit_many
 
 ONE = {"key": "db", "concurrency": 1}
@@ -20,7 +20,7 @@ def rounds(local, count):
         local.skip(seconds=1)
         ended = [Ended(work, Report(Outcome.SUCCEEDED)) for work in started]
         commit_batch(local.ctx, local.consumer, ended, [])
-        timer_messages.handle(local.ctx, local.inbox.take(CONTROL_QUEUE, local.clock.now(), 10))
+        timer_messages.handle(local.ctx, local.inbox.take(WAIT_LIST_QUEUE, local.clock.now(), 10))
 
 
 def test_limited_jobs_start_oldest_first_ahead_of_a_later_backlog(local):

@@ -28,7 +28,7 @@ def release_first_of_two(local, limit=ONE, **first):
     behind = submit(local, limit=limit, delay=2)
     local.advance(seconds=2)
     finish(local, holder)
-    with patch.object(local.dispatcher, "_accepting", False):
+    with patch.object(local.dispatcher, "accepting", False):
         local.advance(seconds=9)
     assert (read(local, released).state, read(local, behind).state) == ("queued", "waiting")
     return behind
@@ -102,7 +102,7 @@ def test_a_hundred_paused_jobs_are_passed_while_the_index_lags_and_consumers_are
     local.client.queues.pause("other")
     with (
         frozen_index(local, Index.WAIT_LIST, wait_list_of_limit("db")),
-        patch.object(local.dispatcher, "_accepting", False),
+        patch.object(local.dispatcher, "accepting", False),
     ):
         finish(local, holder)
         local.advance()

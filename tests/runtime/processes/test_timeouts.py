@@ -58,7 +58,8 @@ def test_hundreds_of_blocked_jobs_are_bounded_and_reported(rough):
         wait_for(second_wave_has_started, "the blocked processes to be replaced")
         # Each of the 32 slots has its handler's thread, and one that tries to stop it.
         assert most_threads < 80
-        assert "task recv" in server.problems()["handler_stuck"]["message"]
+        stuck = wait_for(lambda: server.problems().get("handler_stuck"), "the report")
+        assert "task recv" in stuck["message"]
 
 
 def test_while_the_gil_is_held_the_api_responds_and_a_neighbour_loses_one_attempt(rough, tmp_path):
