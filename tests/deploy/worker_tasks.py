@@ -10,6 +10,7 @@ app = App("workers")
 
 
 def note(event, run):
+    """The parent of a handler's process is its worker."""
     with Path("journal").open("a") as journal:
         journal.write(f"{event} {run.job_id} {os.getppid()}\n")
 

@@ -56,6 +56,7 @@ _TEXT_BYTES = 4 * bounds.TRACEBACK_BYTES
 
 def main(fd: int, app_name: str, quiet: bool) -> None:
     forks.keep_from_children(fd)
+    forks.keep_forks_out_of_popen()
     faulthandler.enable()
     output = Output()
     with closing(Channel(socket.socket(fileno=fd), ToHandlers, _KEEP_ALIVE_SECONDS)) as channel:

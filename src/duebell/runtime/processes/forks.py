@@ -2,9 +2,12 @@
 
 import os
 import signal
+import subprocess
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
+from typing import Any
 
 
 def on_sigterm(retire: Callable[[], None]) -> None:
@@ -32,6 +35,21 @@ def keep_from_children(fd: int) -> None:
     os.set_inheritable(fd, False)
     null = os.open(os.devnull, os.O_RDWR)
     os.register_at_fork(after_in_child=lambda: os.dup2(null, fd, inheritable=False))
+
+
+def keep_forks_out_of_popen() -> None:
+    """A fork would copy the pipes of a half-made Popen, whose job would then wait for the fork."""
+    lock, start = threading.RLock(), subprocess.Popen.__init__
+
+    @wraps(start)
+    def start_in_turn(*args: Any, **options: Any) -> None:
+        with lock:
+            start(*args, **options)
+
+    subprocess.Popen.__init__ = start_in_turn  # type: ignore[method-assign]
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
 
 
 @contextmanager
