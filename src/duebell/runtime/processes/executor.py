@@ -27,7 +27,7 @@ from duebell.model.job import Job, Outcome
 from duebell.model.job_spec import JobSpec, TaskTerms
 from duebell.model.worker import Worker
 from duebell.runtime.execution.executor import Executor, Gate
-from duebell.runtime.processes.pool import SHARED, SOLO, STOP_SECONDS, ProcessPool
+from duebell.runtime.processes.pool import SHARED, SOLO, ProcessPool
 from duebell.runtime.processes.process import STALL_SECONDS, Exited, HandlerOptions, HandlerProcess
 from duebell.runtime.processes.process_tree import describe_exit
 from duebell.runtime.processes.protocol import (
@@ -210,10 +210,9 @@ class ProcessExecutor(Executor):
             log.error("%s", error)
 
     def _note_stuck(self) -> None:
-        stuck_since = time.monotonic() - STOP_SECONDS
         for process in self._pool.processes:
-            for lease, told_at in process.stopping.items():
-                if told_at < stuck_since and (work := process.attempts[lease]) not in self._stuck:
+            for work in process.stuck():
+                if work not in self._stuck:
                     self._stuck.add(work)
                     self._last_stuck = self.clock.now(), work.job.spec.task
                     log.error("%s %s will not stop", work.job.spec.task, work.job.id)

@@ -16,8 +16,6 @@ from duebell.runtime.processes.process_tree import Watchdog
 SHARED = Gate("shared")
 SOLO = "solo"
 
-STOP_SECONDS = 2
-"""An attempt that is still running this long after it was told to stop is stuck."""
 _FROZEN_SECONDS = 10
 _MOST_RETIRING = 4
 _SOLO_IDLE_SECONDS = 60
@@ -92,7 +90,7 @@ class ProcessPool:
         now = time.monotonic()
         if process.spent:
             self.retire(process, process.spent)
-        if stuck := sum(now - at > STOP_SECONDS for at in process.stopping.values()):
+        if stuck := len(process.stuck()):
             # Its other attempts may finish first, unless it is frozen and they cannot.
             if stuck == len(process.attempts) or process.silence() > _FROZEN_SECONDS:
                 process.kill()

@@ -21,6 +21,7 @@ from duebell.runtime.processes.protocol import Exit, ToSupervisor
 
 _PROGRAM = "from duebell.runtime.processes.child import main; main({}, {!r}, {})"
 _EXIT_SECONDS = 2
+_STOP_SECONDS = 2
 # It sends a line several times a second, so a longer silence means that something held the GIL.
 STALL_SECONDS = 0.6
 
@@ -84,6 +85,11 @@ class HandlerProcess:
 
     def silence(self) -> float:
         return time.monotonic() - self.heard_at
+
+    def stuck(self) -> list[Work]:
+        """The attempts that are still running well after they were told to stop."""
+        since = time.monotonic() - _STOP_SECONDS
+        return [self.attempts[lease] for lease, at in self.stopping.items() if at < since]
 
     def end(self) -> None:
         """Let it exit, which runs the app's `atexit` hooks. A later call kills it if it has not."""
