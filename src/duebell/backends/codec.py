@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from typing import TypeVar, cast
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr
 
 from duebell.backends.store import Put, Row
 from duebell.base.errors import NewerFormat, Unreadable
@@ -75,7 +75,10 @@ def _leased(job: Job, row: Row, claim: str) -> Job:
     at, until, timeout, retry, node = _read_claim(claim)
     retry = job.spec.retry.over(retry) if job.spec.retry else retry
     lease = Lease(row.version, at + (job.spec.timeout or timeout), until, retry, node=node)
-    return job_transitions.begin(replace(job, version=row.version, wake_at=None), lease, at)
+    # It was decoded just now, so it has no other reader, and a copy would cost as much again.
+    force_setattr(job, "version", row.version)
+    force_setattr(job, "wake_at", None)
+    return job_transitions.begin(job, lease, at)
 
 
 @lru_cache(maxsize=64)

@@ -276,8 +276,10 @@ class Job(Record, frozen=True, kw_only=True):
         return self.run_at if self.finished_at is None else self.finished_at
 
     def blobs(self) -> list[str]:
-        named = list(self.spec.blobs())
-        named += filter(None, (self.result_blob, self.inherited_blob, self.checkpoint_blob))
+        named = self.spec.blobs()
+        for blob in self.result_blob, self.inherited_blob, self.checkpoint_blob:
+            if blob:
+                named.append(blob)
         return named + self.successor.blobs() if self.successor else named
 
     def places(self) -> Places:

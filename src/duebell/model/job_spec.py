@@ -1,7 +1,5 @@
 """A job's spec, which is its options as stored: what to run, where, and how hard to try."""
 
-from collections.abc import Iterator
-
 from msgspec import Raw, Struct
 
 from duebell.base.jsontext import NULL
@@ -94,8 +92,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Such a job runs every minute, nearly always finds nothing, and is of no interest then."""
         return (self.task or "").startswith(OUTBOX_TASK_PREFIX)
 
-    def blobs(self) -> Iterator[str]:
-        if self.blob:
-            yield self.blob
+    def blobs(self) -> list[str]:
+        named = [self.blob] if self.blob else []
         for linked in self.needs + self.then + self.on_failure:
-            yield from linked.blobs()
+            named += linked.blobs()
+        return named

@@ -307,7 +307,7 @@ class Schedule(Record, frozen=True, kw_only=True):
         return run_id(self.id, time)
 
     def blobs(self) -> list[str]:
-        return list(self.spec.blobs())
+        return self.spec.blobs()
 
     def places(self) -> Places:
         return Places(

@@ -283,10 +283,11 @@ class SqliteStore(SqlStore):
 
 def _bound(put: Put) -> tuple[object, ...]:
     """For `_INSERT` or `_UPDATE`."""
-    values = to_values(put)
-    if put.expect is not None:
-        values = (*values[1:], values[0], put.expect)
-    return tuple(map(_PLAIN.get, values, values))
+    key, version, format, body, *rest = to_values(put)
+    plain = map(_PLAIN.get, rest, rest)
+    if put.expect is None:
+        return key, version, format, body, *plain
+    return version, format, body, *plain, key, put.expect
 
 
 def _text(stored: bytes) -> str:

@@ -23,10 +23,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from duebell.backends.codec import encode_put
-from duebell.backends.store import Delete, Result, Write
+from duebell.backends.store import Delete, Result, Row, Write
 from duebell.base.errors import Contended, TooLarge, Unavailable
 from duebell.base.log import log
 from duebell.base.time import SECOND
@@ -112,8 +112,8 @@ class _Pending(Struct, eq=False):
 
 
 class _Bundle(Struct, eq=False):
-    members: list[_Pending] = field(default_factory=list)
-    edits: Edits = field(default_factory=dict)
+    members: list[_Pending]
+    edits: Edits
 
     def has_room(self, pending: _Pending, edits: Edits, size: int) -> bool:
         if pending.alone or self.members[0].alone:
@@ -168,14 +168,14 @@ class _CommitLoop(Generic[T]):
                 if others or not bundle.has_room(pending, tx.edits, self._ctx.store.bundle_size):
                     later.append(pending)
                     continue
+                bundle.members.append(pending)
+                bundle.edits |= tx.edits
             elif tx.edits:
-                bundle = _Bundle()
+                bundle = _Bundle([pending], tx.edits)
             else:
                 continue
-            bundle.members.append(pending)
-            for key, record in tx.edits.items():
-                planned[key] = bundle.edits[key] = record
-                bundle_of[key] = bundle
+            for key in tx.edits:
+                planned[key], bundle_of[key] = tx.edits[key], bundle
         return list(dict.fromkeys(bundle_of.values())), not_loaded, later
 
     def _read(self, needs: dict[_Pending, list[str]]) -> list[_Pending]:
@@ -255,21 +255,21 @@ class _CommitLoop(Generic[T]):
     def _after_write(self, bundles: list[_Bundle], before: Snapshot) -> None:
         """Send each message that a write has changed, and tell the logs and metrics."""
         changed: list[tuple[Record | None, Record]] = []
+        messages: list[Message] = []
         for bundle in bundles:
-            self._snapshot.update(bundle.edits)
             for key, record in bundle.edits.items():
+                self._snapshot[key] = record
                 if record is not None:
-                    old = before[key]
-                    changed.append((old if isinstance(old, Record) else None, record))
-        self._publish([message for old, new in changed for message in self._messages(old, new)])
-        for old_record, record in changed:
+                    old = None if isinstance(seen := before[key], Row) else seen
+                    changed.append((old, record))
+                    if (message := record.message()) and message != (old and old.message()):
+                        messages += self._with_warm_up(message, record)
+        self._publish(messages)
+        for old, record in changed:
             self._saved.append(record)
-            self._ctx.observe(old_record, record)
+            self._ctx.observe(old, record)
 
-    def _messages(self, old: Record | None, new: Record) -> list[Message]:
-        message = new.message()
-        if message is None or message == (old and old.message()):
-            return []
+    def _with_warm_up(self, message: Message, new: Record) -> list[Message]:
         warm_up = new.warm_up() if self._ctx.cold_queues else None
         # One that is overdue is left out, so a schedule that fires every few seconds sends none.
         if (

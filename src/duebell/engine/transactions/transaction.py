@@ -1,7 +1,7 @@
 """What one change sees of the store, and the edits that it asks for. `commit` does the I/O."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -63,16 +63,17 @@ class Tx:
     def get(self, kind: type[R], id: str) -> R | None:
         key = kind.key_of(id)
         self.touched.add(key)
+        seen: Any
         if key in self.edits or key in self._planned:
-            return cast("R | None", (self.edits if key in self.edits else self._planned)[key])
-        if key not in self._snapshot:
+            seen = (self.edits if key in self.edits else self._planned)[key]
+        elif key not in self._snapshot:
             raise NotLoaded([key])
-        seen = self._snapshot[key]
-        if seen is None or self._has_expired(seen):
+        elif (seen := self._snapshot[key]) is None or self._has_expired(seen):
             return None
-        if isinstance(seen, Row):
+        elif type(seen) is Row:
             seen = self._snapshot[key] = decode_row(seen, kind)
-        return cast(R, seen)
+        record: R | None = seen
+        return record
 
     def get_all(self, kind: type[R], ids: Iterable[str]) -> list[R | None]:
         ids = list(ids)
@@ -130,7 +131,7 @@ class Tx:
             raise NotLoaded([key])
         seen = self._snapshot.get(key)
         # Decoding checks the format, but a change may overwrite a row that it never decoded.
-        if isinstance(seen, Row) and not self._has_expired(seen):
+        if type(seen) is Row and not self._has_expired(seen):
             check_format(seen.format, key)
         self.touched.add(key)
         self.edits[key] = record

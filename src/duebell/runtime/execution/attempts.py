@@ -49,9 +49,10 @@ class Attempts:
             if (work := self._newly_cancelled.popleft()) in self.running:
                 self._cancelled.update(self._stop([work]))
         ended, extensions = [], self._executor.extensions()
-        for work, report, at, notes in self._executor.collect():
+        for end in self._executor.collect():
+            work, report, notes = end.work, end.report, end.notes
             del self.running[work]
-            if report and at >= _deadline(work, extensions):
+            if report and end.at >= _deadline(work, extensions):
                 report = _timed_out(work, report, notes)
             elif report and report.outcome in _CUT_SHORT and work in self._cancelled:
                 report = Report(Outcome.INTERRUPTED, error="Stopped, as its job was cancelled")

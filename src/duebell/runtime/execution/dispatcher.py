@@ -201,7 +201,9 @@ class Dispatcher:
         return min((time for time in times if time is not None), default=None)
 
     def wait(self) -> None:
-        latest, until = self._ctx.clock.now() + LONGEST_WAIT, self.next_step_at()
+        now = self._ctx.clock.now()
+        latest = now + LONGEST_WAIT
+        until = now if self._executor.woken.is_set() else self.next_step_at()
         self._executor.wait(latest if until is None else min(until, latest))
 
     def stop(self, grace: Grace) -> None:

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from duebell.base.clock import Clock
 from duebell.base.time import SECOND, Duration, Instant
 from duebell.model.attempt import Report, Work
@@ -16,7 +18,7 @@ from duebell.model.monitoring.worker import Worker
 from duebell.model.notes import Notes
 
 
-class Finished(NamedTuple):
+class Finished(Struct, frozen=True):
     work: Work
     report: Report | None
     """None if its handler was never called."""
