@@ -154,13 +154,16 @@ class AttemptThreads:
             ended = self._ended
             time.sleep(pause)
             self._busy.clear()
-            self._flush()
-            if waiting := len(self._waiting):
+            waiting, is_moving = len(self._waiting), self._ended - ended >= _MOVING
+            # Each flush costs the node a commit, so quick calls get one long pause to all end in.
+            if not (waiting and is_moving and pause == _LOOK_SECONDS):
+                self._flush()
+            if waiting:
                 self._busy.set()
-            if waiting and self._ended - ended < _MOVING:
+            if waiting and not is_moving:
                 # Few at first, as the thread may only have been kept from its processor.
                 self._add_threads(max(min(more, waiting - self._turns.qsize()), 0))
                 more, pause = min(more * 4, waiting), _LOOK_SECONDS
             else:
-                # Each look, and each flush, takes the interpreter from calls that are moving.
+                # Each look takes the interpreter from calls that are moving.
                 more, pause = 1, _LOOK_SECONDS * (8 if waiting else 1)
