@@ -42,7 +42,7 @@ class LocalScheduler(FakeScheduler):
             for timers in self._timers:
                 timers.handle_due()
             self.dispatcher.step()
-            if self.dispatcher.attempts.running:
+            if self.dispatcher.is_working:
                 self._notes.write_due()
                 self._renewals.stop_cancelled()
                 self.dispatcher.wait()

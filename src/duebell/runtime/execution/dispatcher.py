@@ -62,6 +62,7 @@ class Dispatcher:
         self._stop: tuple[Instant, bool] | None = None
         self._terms: tuple[Mapping[str, TaskTerms], dict[str, str]] = {}, {}
         self._recorder = ThreadPoolExecutor(1, "duebell-outcomes")
+        self._recording: Future[list[Ended]] | None = None
         self.set_pools(())
 
     def set_pools(self, pools: Sequence[Pool]) -> None:
@@ -75,8 +76,13 @@ class Dispatcher:
         return list(self._pool_of)
 
     @property
+    def is_working(self) -> bool:
+        """Whether something is under way that will end a `wait`."""
+        return bool(self.attempts.running or self._recording)
+
+    @property
     def busy(self) -> bool:
-        return bool(self.attempts.running or self._unrecorded)
+        return self.is_working or bool(self._unrecorded)
 
     def step(self) -> None:
         """Start the jobs that are due, and record the attempts that have ended."""
@@ -89,7 +95,7 @@ class Dispatcher:
             self.accepting = False
         if now >= self._record_at:
             ended, self._unrecorded = self._unrecorded + ended, []
-        ended, aside = self._record_aside(ended)
+        ended, aside = self._set_aside(ended)
         # If a call raises, this stands, so that no outcome or message is forgotten.
         step, confirmed = Step(unrecorded=ended), Step()
         try:
@@ -106,32 +112,38 @@ class Dispatcher:
                 self._start(step)
             run_after_commit(self._ctx, confirmed.saved + step.saved)
         finally:
-            step.unrecorded += confirmed.unrecorded + (aside.result() if aside else [])
+            step.unrecorded += confirmed.unrecorded + self._record_aside(aside)
             self._dispose_of(step, now)
             if give_up_at and (not self.busy or now >= give_up_at):
                 self.stopped.set()
 
-    def _record_aside(self, ended: list[Ended]) -> tuple[list[Ended], Future[list[Ended]] | None]:
-        """In a burst, each of two threads computes while the other waits for the store.
+    def _set_aside(self, ended: list[Ended]) -> tuple[list[Ended], list[Ended]]:
+        """The outcomes that this thread records, and those of a burst that another does."""
+        if len(ended) < _BURST or not self._ctx.parallel_writes:
+            return ended, []
+        # Freeing a limit's slot and taking it again must share a write, or the two would conflict.
+        limited = [end for end in ended if end.job and end.job.spec.limit]
+        return limited, [end for end in ended if not (end.job and end.job.spec.limit)]
 
-        Returns the outcomes that are left to this thread, and those that the other cannot record.
-        """
+    def _record_aside(self, ended: list[Ended]) -> list[Ended]:
+        """The store then has work while handlers run. Returns what the call before could not do."""
 
-        def record(aside: list[Ended]) -> list[Ended]:
+        def record() -> list[Ended]:
             try:
-                step = finish_and_start(self._ctx, self.consumer, aside, [])
+                step = finish_and_start(self._ctx, self.consumer, ended, [])
                 run_after_commit(self._ctx, step.saved)
                 return step.unrecorded
             except Exception:
                 log.exception("Outcomes were not recorded, and will be tried again")
-                return aside
+                return ended
 
-        if len(ended) < _BURST or not self._ctx.parallel_writes:
-            return ended, None
-        # Freeing a limit's slot and taking it again must share a write, or the two would conflict.
-        limited = [end for end in ended if end.job and end.job.spec.limit]
-        others = [end for end in ended if not (end.job and end.job.spec.limit)]
-        return limited, self._recorder.submit(record, others)
+        left: list[Ended] = []
+        if self._recording and (ended or self._recording.done()):
+            left, self._recording = self._recording.result(), None
+        if ended:
+            self._recording = self._recorder.submit(record)
+            self._recording.add_done_callback(lambda _: self._executor.woken.set())
+        return left
 
     def _claim(self, now: Instant) -> Claimed:
         due = {queue for queue, at in self._receiver.due().items() if at <= now}
