@@ -11,6 +11,7 @@ from duebell.runtime.cluster.receiver import StoreReceiver
 from tests.backends.rows import row, versions
 
 NOW = 1_900_000_000 * SECOND
+TERMS = {"plain": "1 1 1 1"}
 
 
 def message(id, after=0, queue="a"):

@@ -11,6 +11,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from pymongo.database import Database
+from pymongo.errors import OperationFailure
 
 from duebell.backends.location import locate
 from duebell.backends.mongodb import writes
@@ -18,6 +20,7 @@ from duebell.backends.shared import Access
 from duebell.backends.store import Put, Result, Row
 from duebell.base.errors import Invalid, NewerFormat, Unavailable
 from duebell.model.record import Lane, Places
+from tests.backends.messages import NOW, TERMS, message, receiver_of, save, take
 from tests.backends.rows import insert, row
 from tests.compat.sample import Sample
 from tests.support import stores
@@ -152,6 +155,56 @@ def test_a_node_that_freezes_in_a_write_does_not_keep_its_rows(request, name):
         with patch.object(owner, step, send_and_freeze):
             assert frozen.write([[Put(row(key, 2), 1) for key in "ab"]]) != [Result.WRITTEN]
         assert {key: x.version for key, x in other.get_many(["a", "b"]).items()} == {"a": 3, "b": 1}
+
+
+@pytest.mark.parametrize("name", stores.params("mysql", "mariadb", "mongodb"))
+def test_a_claim_leases_no_row_that_changed_after_it_was_read(request, name):
+    store = request.getfixturevalue(f"{name}_store")
+    save(store, *map(message, ["edited", "hidden", "same"]), task="plain")
+    lease = store._lease
+
+    def change_first(leasing):
+        store.write([[Put(row("job#edited", 2), 1, message("edited"))]])
+        store.hide([message("hidden")], NOW + 1)
+        return lease(leasing)
+
+    with patch.object(store, "_lease", change_first):
+        claimed = take(receiver_of(store), terms=TERMS)
+    stored = store.get_many(["job#edited", "job#hidden", "job#same"]).values()
+    assert [x.key for x in claimed.leased] == [x.key for x in stored if x.claim] == ["job#same"]
+    assert claimed.next_due == {"a": NOW}
+
+
+@pytest.mark.parametrize("name", stores.params("mongodb"))
+def test_a_node_that_dies_in_a_large_claim_does_not_keep_its_queue(request, name):
+    location, lease, taken = locate(request.getfixturevalue(f"{name}_url")), writes.lease, []
+    with location.open(Access.CREATE) as dead, location.open(Access.EDIT) as other:
+        save(dead, *map(message, range(20)), task="plain")
+        wait_for(lambda: dead.outlook() and dead._transactions._can_watch, "its first watch")
+
+        def lease_and_die(*arguments):
+            count = lease(*arguments)
+            with patch.object(writes, "lease", lease), ThreadPoolExecutor() as pool:
+                if not taken:
+                    claim = pool.submit(take, receiver_of(other), terms=TERMS)
+                    pool.submit(wait_for, lambda: other.outlook() and claim.done(), "it").result()
+                    taken.append(claim.result())
+            return count
+
+        with patch.object(writes, "lease", lease_and_die):
+            assert take(receiver_of(dead), terms=TERMS).leased == []
+        assert len(taken[0].leased) == 20
+
+
+@pytest.mark.parametrize("name", stores.params("mongodb"))
+def test_where_no_node_could_end_a_transaction_a_large_claim_takes_none(request, name):
+    with locate(request.getfixturevalue(f"{name}_url")).open(Access.CREATE) as store:
+        save(store, *map(message, range(20)), task="plain")
+        with patch.object(Database, "aggregate", side_effect=OperationFailure("not allowed")):
+            store.outlook()
+        with patch.object(writes, "lease", wraps=writes.lease) as lease:
+            assert len(take(receiver_of(store), terms=TERMS).leased) == 20
+    assert lease.call_args.args[-1] is None
 
 
 @pytest.mark.parametrize("name", stores.params("mysql", "mariadb"))

@@ -65,7 +65,10 @@ def is_leased_by(row: Row, claim: str) -> bool:
     token, node = claim.split()[0], _read_claim(claim)[-1]
     if row.claim is not None:
         return row.claim.split()[0] == token
-    job = decode_row(row, Job)
+    try:
+        job = decode_row(row, Job)
+    except (Unreadable, NewerFormat):
+        return False
     taken = job.lease and (job.attempts[-1].started_at, job.lease.until, job.lease.node)
     return taken == (*_read_claim(claim)[:2], node)
 

@@ -1,11 +1,8 @@
-"""A shared store on any server that has sorted indexes and atomic, conditional writes.
-
-A claim reads the due rows, and takes those that no other node has taken first.
-"""
+"""A shared store on any server that has sorted indexes and atomic, conditional writes."""
 
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -16,24 +13,19 @@ from duebell.backends.columns import (
     INDEX_COLUMNS,
     ROW_COLUMNS,
     ColumnStore,
-    add_claimed,
     to_row,
     to_values,
 )
 from duebell.backends.server_url import ServerUrl
-from duebell.backends.shared import Access, Claim, Claimed
+from duebell.backends.shared import Access
 from duebell.backends.store import Entry, Index, Put, Range, Row, Store, Write
 from duebell.base.errors import Invalid, NewerFormat, Unavailable
 from duebell.base.log import log
 from duebell.base.time import Duration, Instant
-from duebell.model.job_states import State
-from duebell.model.queue import QueuePause
-from duebell.model.record import ENDED_LANES, Lane, Message
+from duebell.model.record import ENDED_LANES, Message
 
 Values: TypeAlias = Mapping[str, Any]
 """By column. Those that are null may be left out."""
-
-DUE_COLUMNS = ("key", "version", "format", "body", "due", "ticket", "task", "attempt", "leasable")
 
 _CALL_SECONDS = 5
 # Short, so that a silent connection is replaced well within a lease.
@@ -47,20 +39,7 @@ class Change(Struct, frozen=True):
     values: Values | None
     """The columns to set, or None to delete the row."""
     due: Instant | None = None
-    """If given, the row's message must still be due then."""
-
-
-class Wanted(NamedTuple):
-    """Which of a queue's messages a claim may take. None of a row with a later format."""
-
-    queue: str
-    now: Instant
-    limit: int
-    own: Sequence[str] | None
-    """Tasks, or None for every message."""
-    others: Sequence[str] | None
-    """If given, the tasks in neither list are wanted too, if they were due by `strays_due`."""
-    strays_due: Instant
+    """If given, the row's message must still be due then. Only `optimistic` gives it."""
 
 
 class Span(NamedTuple):
@@ -82,7 +61,7 @@ class Polling:
         time.sleep(min(seconds, _POLL_SECONDS))
 
 
-class OptimisticStore(ColumnStore):
+class ServerStore(ColumnStore):
     is_remote = True
     wakeups = Polling()
     driver_errors: ClassVar[tuple[type[Exception], ...]]
@@ -200,39 +179,8 @@ class OptimisticStore(ColumnStore):
     def _write(self, bundles: Sequence[Sequence[Write]]) -> list[bool]:
         return self._apply([list(map(_change_of, bundle)) for bundle in bundles])
 
-    def _apply_each(self, changes: Iterator[Change]) -> list[bool]:
+    def _apply_each(self, changes: Iterable[Change]) -> list[bool]:
         return self._apply(bundles) if (bundles := [[each] for each in changes]) else []
-
-    def _claim(self, asked: Claim) -> Claimed:
-        pauses = [QueuePause.key_of(queue) for pool in asked.pools for queue in pool.queues]
-        claimed = Claimed(rows=dict.fromkeys(pauses) | self.get_many(pauses))
-        found: list[tuple[str, Values]] = []
-        for queues, free in asked.pools:
-            for queue in queues:
-                own = asked.tasks if queue in asked.left_to_others else None
-                others = asked.left_to_others.get(queue)
-                wanted = Wanted(queue, asked.now, free, own, others, asked.strays_due)
-                rows, following = self._due(wanted) if free else ([], None)
-                found += [(queue, row) for row in rows]
-                if not (free := free - len(rows)):
-                    claimed.next_due[queue] = asked.now
-                elif following is not None:
-                    claimed.next_due[queue] = following
-        taken = [_taken(row, asked) for _, row in found]
-        changes = (
-            Change(x["key"], x["version"], new, x["due"])
-            for (_, x), new in zip(found, taken, strict=True)
-        )
-        for (queue, row), new, is_ours in zip(found, taken, self._apply_each(changes), strict=True):
-            if is_ours:
-                version = new.get("version", row["version"])
-                whole = Row(row["key"], version, row["format"], row["body"], claim=new.get("claim"))
-                add_claimed(claimed, whole, queue, row["due"], row["ticket"])
-            else:
-                claimed.next_due[queue] = asked.now
-        if found and not claimed.leased and not claimed.messages:
-            return self._claim(asked)
-        return claimed
 
     @abstractmethod
     def close(self) -> None: ...
@@ -257,10 +205,6 @@ class OptimisticStore(ColumnStore):
         """Whether each bundle's conditions held. Each is atomic, and durable when this returns."""
 
     @abstractmethod
-    def _due(self, wanted: Wanted) -> tuple[Sequence[Values], Instant | None]:
-        """The `DUE_COLUMNS` of those that are due, oldest first, and the next time after now."""
-
-    @abstractmethod
     def _entries(
         self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
     ) -> list[Entry]: ...
@@ -274,7 +218,7 @@ class OptimisticStore(ColumnStore):
 
 class ServerLocation(NamedTuple):
     url: ServerUrl
-    kind: type[OptimisticStore]
+    kind: type[ServerStore]
 
     @property
     def name(self) -> str:
@@ -284,7 +228,7 @@ class ServerLocation(NamedTuple):
         return str(self.url)
 
     @contextmanager
-    def open(self, access: Access, option: str = "--db") -> Iterator[OptimisticStore]:
+    def open(self, access: Access, option: str = "--db") -> Iterator[ServerStore]:
         with closing(self.kind(self.url)) as store:
             yield store.prepare(access)
 
@@ -292,20 +236,3 @@ class ServerLocation(NamedTuple):
 def _change_of(write: Write) -> Change:
     values = dict(zip(COLUMNS, to_values(write), strict=True)) if isinstance(write, Put) else None
     return Change(write.key, write.expect, values)
-
-
-def _taken(row: Values, asked: Claim) -> Values:
-    """The columns that lease its job, or else those that hide its message."""
-    terms, until, token = asked.leases
-    if not row.get("leasable") or row["task"] not in terms:
-        return {"due": asked.hidden_until}
-    return {
-        "version": row["version"] ^ token,
-        "claim": asked.leases.prefix(asked.now) + terms[row["task"]],
-        "attempt": row["attempt"] + 1,
-        "started_at": asked.now,
-        "lane": Lane.ACTIVE.value,
-        "lane_at": until,
-        "state": State.RUNNING.value,
-        **dict.fromkeys(("reason", "route", "due")),
-    }

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from unittest.mock import patch
 
 import pytest
@@ -16,12 +17,11 @@ from duebell.engine.sweeper.sweep import SHARD
 from duebell.model.limit import LimitState
 from duebell.model.record import CONTROL_QUEUE, FORMAT, JobColumns
 from duebell.runtime.cluster.receiver import HIDDEN_FOR
-from tests.backends.messages import NOW, message, poll, receiver_of, save, take
+from tests.backends.messages import NOW, TERMS, message, poll, receiver_of, save, take
 from tests.backends.rows import insert, row
 from tests.support import stores
 
 TAKEN = HIDDEN_FOR / SECOND
-TERMS = {"plain": "1 1 1 1"}
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer", *stores.params()])
@@ -194,6 +194,29 @@ def test_only_the_jobs_of_ready_tasks_are_leased(store, queues):
         (r.key, r.version, f"100 {NOW} {NOW + 10 * SECOND} 1 1 1 1") for r in stored
     }
     assert ([each.id for each in claimed.messages], poll(other, 60)) == (["z"], ["z"])
+
+
+def test_racing_nodes_lease_each_job_once_and_on_its_tasks_terms(store):
+    terms = {"plain": "1 1 1 1", "patient": "2 2 2 2"}
+    for task, ids in zip(terms, (range(0, 300, 2), range(1, 300, 2)), strict=True):
+        save(store, *map(message, ids), task=task)
+
+    def drain(node):
+        receiver, leased = receiver_of(store), []
+        for token in count(1000 * node):
+            claimed = receiver.claim([Pool(("a",), 7 * node)], NOW, Leases(terms, NOW + 1, token))
+            leased += claimed.leased
+            if not claimed.next_due:
+                break
+        return leased
+
+    with ThreadPoolExecutor(5) as pool:
+        leased = [row for part in pool.map(drain, range(1, 6)) for row in part]
+    stored = store.get_many([f"job#{id}" for id in range(300)])
+    assert sorted((r.key, r.version, r.claim) for r in leased) == sorted(
+        (r.key, r.version, r.claim) for r in stored.values()
+    )
+    assert all(stored[f"job#{id}"].claim.endswith(str(1 + id % 2)) for id in range(300))
 
 
 def test_a_write_that_read_the_job_before_its_claim_conflicts(store, queues):

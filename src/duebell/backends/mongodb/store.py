@@ -1,8 +1,8 @@
-"""A row is a document. A write of one row needs no transaction, and most writes are such."""
+"""A row is a document. A write of one row needs no transaction."""
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,28 +12,20 @@ from bson import Int64
 from pymongo import IndexModel, MongoClient
 from pymongo.client_session import ClientSession
 from pymongo.errors import ConfigurationError, PyMongoError
-from pymongo.read_concern import ReadConcern
 
 from duebell.backends.columns import INDEX_COLUMNS, SWEPT_LANES
 from duebell.backends.mongodb import writes
-from duebell.backends.optimistic import (
-    DUE_COLUMNS,
-    Change,
-    OptimisticStore,
-    ServerLocation,
-    Span,
-    Values,
-    Wanted,
-)
+from duebell.backends.mongodb.transactions import Transactions
+from duebell.backends.optimistic import DUE_COLUMNS, Leasing, OptimisticStore, Wanted
+from duebell.backends.server import Change, ServerLocation, Span, Values
 from duebell.backends.server_url import DEFAULT_SCHEMA, ServerUrl
 from duebell.backends.store import Entry
 from duebell.base.errors import Invalid
-from duebell.base.time import SECOND, Instant
+from duebell.base.time import Instant
 from duebell.model.record import FORMAT, Lane
 
 _FIRST_WIRE_VERSION_OF_8 = 25
 _SECONDS_IF_DOWN = 0.5
-_FROZEN_AFTER = 3 * SECOND
 # Whatever the URL says, a write waits for a majority, and a read sees only what has one.
 _SAFE = {"w": "majority", "journal": True, "readPreference": "primary"}
 _SAFE |= {"readConcernLevel": "majority", "appname": "duebell", "tz_aware": True}
@@ -65,6 +57,10 @@ class MongoStore(OptimisticStore):
     def rows(self) -> writes.Rows:
         return self.client[self.url.database or DEFAULT_SCHEMA][f"{self.url.schema}_rows"]
 
+    @cached_property
+    def _transactions(self) -> Transactions:
+        return Transactions(self.client, self.timeout_seconds)
+
     @contextmanager
     def calling(self) -> Iterator[None]:
         # While there is known to be no primary, requests get their 503 soon.
@@ -95,8 +91,8 @@ class MongoStore(OptimisticStore):
         indexes = []
         for name, fields in _INDEXES.items():
             only = {"partialFilterExpression": {name: {"$exists": True}}}
-            # The first row of each lane and queue is found quickly only in a whole index.
-            options = {} if name in ("lane", "route") else only
+            # The first row of each lane is found quickly only in a whole index.
+            options = {} if name == "lane" else only
             indexes.append(IndexModel(fields, name=name, **options))
         self.rows.create_indexes(indexes)
         versions = self.rows.database[f"{self.url.schema}_version"]
@@ -119,7 +115,9 @@ class MongoStore(OptimisticStore):
             {"$unionWith": {"pipeline": [{"$documents": [{}]}, _shown("clock", "", now)]}},
         ]
         with self.calling():
-            return [tuple(_plain(each["figure"])) for each in self.rows.aggregate(pipeline)]
+            figures = [tuple(_plain(each["figure"])) for each in self.rows.aggregate(pipeline)]
+        self._transactions.end_abandoned()
+        return figures
 
     def _select(self, keys: Collection[str], columns: Sequence[str]) -> Sequence[Values]:
         return self._find({"_id": {"$in": list(keys)}}, columns)
@@ -163,16 +161,28 @@ class MongoStore(OptimisticStore):
 
     def _apply(self, bundles: Sequence[Sequence[Change]]) -> list[bool]:
         singles = [bundle[0] for bundle in bundles if writes.is_single(bundle)]
+        with self._writing():
+            held = writes.apply_each(self.rows, singles, self._transactions)
+            return [
+                held[each[0].key] if writes.is_single(each) else self._transact(each)
+                for each in bundles
+            ]
+
+    def _lease(self, leasing: Leasing) -> int:
+        with self._writing():
+            count = sum(map(len, leasing.rows.values()))
+            return self._transactions.run_if_quicker(
+                count, partial(writes.lease, self.rows, leasing)
+            )
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         with self.calling():
             try:
-                held = writes.apply_each(self.rows, singles)
-                return [
-                    held[each[0].key] if writes.is_single(each) else self._transact(each)
-                    for each in bundles
-                ]
+                yield
             except PyMongoError as error:
                 if error.timeout:
-                    self._end_frozen_transactions()
+                    self._transactions.end_abandoned()
                 raise
 
     def _transact(self, bundle: Sequence[Change]) -> bool:
@@ -181,19 +191,7 @@ class MongoStore(OptimisticStore):
                 session.abort_transaction()
             return is_whole
 
-        with pymongo.timeout(self.timeout_seconds), self.client.start_session() as session:
-            return session.with_transaction(write)
-
-    def _end_frozen_transactions(self) -> None:
-        """A node that freezes in one would hold its rows for a minute."""
-        frozen = {"appName": "duebell", "transaction": {"$exists": True}, "active": False}
-        pipeline: list[Values] = [{"$currentOp": {"idleSessions": True}}, {"$match": frozen}]
-        with suppress(PyMongoError), pymongo.timeout(0.5):
-            for each in self.client.admin.with_options(read_concern=ReadConcern()).aggregate(
-                pipeline
-            ):
-                if each["transaction"]["timeOpenMicros"] > _FROZEN_AFTER:
-                    self.client.admin.command("killSessions", [{"id": each["lsid"]["id"]}])
+        return self._transactions.run(write)
 
 
 def locate(text: str, option: str) -> ServerLocation:

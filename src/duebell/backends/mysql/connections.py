@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import pymysql
-from pymysql.constants import CLIENT, CR
+from pymysql.constants import CLIENT, CR, ER
 from pymysql.cursors import Cursor
 
 from duebell.backends.server_url import ServerUrl
@@ -52,7 +52,7 @@ class Connections:
             except BaseException as error:
                 # Closing ends its transaction.
                 _close(connection)
-                if isinstance(error, pymysql.OperationalError):
+                if isinstance(error, pymysql.OperationalError) and not is_lost_race(error):
                     # The others may have gone silent too, or lead to a former primary.
                     self.close()
                 raise
@@ -103,6 +103,11 @@ def run(cursor: Cursor, statements: str, values: object = None) -> list[tuple[An
         tuple([x.decode(errors="backslashreplace") if type(x) is bytes else x for x in row])
         for row in rows
     ]
+
+
+def is_lost_race(error: pymysql.Error) -> bool:
+    # An absent row cannot be locked, so another node may insert it first.
+    return error.args[0] in (ER.DUP_ENTRY, ER.LOCK_DEADLOCK)
 
 
 def options_of(url: ServerUrl) -> dict[str, Any]:

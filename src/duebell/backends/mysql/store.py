@@ -2,41 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pymysql
 from pymysql.constants import ER
 from pymysql.cursors import Cursor
 
 from duebell.backends.columns import SWEPT_LANES
-from duebell.backends.mysql.connections import Connections, options_of, run
+from duebell.backends.mysql.connections import Connections, is_lost_race, options_of, run
 from duebell.backends.mysql.schema import MIGRATIONS
-from duebell.backends.optimistic import (
-    DUE_COLUMNS,
-    Change,
-    OptimisticStore,
-    ServerLocation,
-    Span,
-    Values,
-    Wanted,
-)
+from duebell.backends.optimistic import DUE_COLUMNS, Leasing, OptimisticStore, Wanted
+from duebell.backends.server import Change, ServerLocation, Span, Values
 from duebell.backends.server_url import ServerUrl
 from duebell.backends.store import Entry
 from duebell.base.bulk import batched
 from duebell.base.time import Instant
 from duebell.model.record import FORMAT, Lane
 
+T = TypeVar("T")
+
 _RACES_LOST = 10
 # Well within the smallest packet that a server allows by default.
 _STATEMENT_BYTES = 2**20
 # The server hangs up on a node that freezes in its transaction, and so frees its locks.
-_LOCK = """
-    SET wait_timeout = 3; BEGIN;
-    SELECT `key`, version, due FROM {rows} FORCE INDEX (PRIMARY) WHERE `key` IN {keys} FOR UPDATE
-"""
+_BEGIN = "SET wait_timeout = 3; BEGIN"
 _COMMIT = "COMMIT; SET wait_timeout = DEFAULT"
+_LOCK = f"""
+    {_BEGIN}; SELECT `key`, version, due FROM {{rows}} FORCE INDEX (PRIMARY)
+    WHERE `key` IN {{keys}} FOR UPDATE
+"""
+_LEASE = """
+    UPDATE {rows} FORCE INDEX (PRIMARY)
+    SET version = version ^ %(token)s, attempt = attempt + 1, claim = {claim}, {values}
+    WHERE `key` IN {keys} AND version IN {versions} AND due <= %(now)s;
+    SELECT row_count()
+"""
 # The delete changes nothing, and fails on a server that has turned read-only. The recursion takes
 # one step in the index for each queue, however many messages it has.
 _OUTLOOK = f"""
@@ -144,27 +145,42 @@ class MysqlStore(OptimisticStore):
         ]
 
     def _apply(self, bundles: Sequence[Sequence[Change]]) -> list[bool]:
+        return self._racing(partial(self._transact, bundles))
+
+    def _lease(self, leasing: Leasing) -> int:
+        statements = [
+            _LEASE.format(
+                rows=self._rows,
+                values=", ".join(f"{name} = %({name})s" for name in leasing.values),
+                claim=_literals([claim]),
+                keys=_literals(row["key"] for row in rows),
+                versions=_literals(row["version"] for row in rows),
+            )
+            for claim, rows in leasing.rows.items()
+        ]
+        whole = "; ".join((_BEGIN, *statements, _COMMIT))
+        values = {**leasing.values, "token": leasing.token, "now": leasing.now}
+        return sum(count for (count,) in self._racing(lambda cursor: run(cursor, whole, values)))
+
+    def _racing(self, work: Callable[[Cursor], T]) -> T:
         with self.calling():
             for _ in range(_RACES_LOST):
-                with suppress(_LostRaceError):
-                    return self._connections.use(partial(self._transact, bundles))
+                try:
+                    return self._connections.use(work)
+                except pymysql.Error as error:
+                    if not is_lost_race(error):
+                        raise
             raise pymysql.OperationalError(ER.LOCK_DEADLOCK, "other writers kept getting ahead")
 
     def _transact(self, bundles: Sequence[Sequence[Change]], cursor: Cursor) -> list[bool]:
         keys = _literals(change.key for bundle in bundles for change in bundle)
-        try:
-            locked = run(cursor, _LOCK.format(rows=self._rows, keys=keys))
-            stored = {key: (version, due) for key, version, due in locked}
-            held = [all(_holds(x, stored.get(x.key)) for x in bundle) for bundle in bundles]
-            changes = [x for each, ok in zip(bundles, held, strict=True) if ok for x in each]
-            *first, last = list(self._statements(changes)) or ["DO 0"]
-            for statement in *first, f"{last}; {_COMMIT}":
-                run(cursor, statement)
-        except pymysql.Error as error:
-            # An absent row cannot be locked, so another node may insert it first.
-            if error.args[0] in (ER.DUP_ENTRY, ER.LOCK_DEADLOCK):
-                raise _LostRaceError from error
-            raise
+        locked = run(cursor, _LOCK.format(rows=self._rows, keys=keys))
+        stored = {key: (version, due) for key, version, due in locked}
+        held = [all(_holds(x, stored.get(x.key)) for x in bundle) for bundle in bundles]
+        changes = [x for each, ok in zip(bundles, held, strict=True) if ok for x in each]
+        *first, last = list(self._statements(changes)) or ["DO 0"]
+        for statement in *first, f"{last}; {_COMMIT}":
+            run(cursor, statement)
         return held
 
     def _statements(self, changes: Sequence[Change]) -> Iterator[str]:
@@ -178,10 +194,6 @@ class MysqlStore(OptimisticStore):
                 yield _insert(self._rows, columns, is_new).format(", ".join(batch))
         if gone := [x.key for x in changes if x.values is None and x.expect is not None]:
             yield f"DELETE FROM {self._rows} WHERE `key` IN {_literals(gone)}"
-
-
-class _LostRaceError(Exception):
-    pass
 
 
 def locate(text: str, option: str) -> ServerLocation:

@@ -5,7 +5,7 @@
 -- scores are all 0, and whose members are a time and then a key.
 
 local prefix, calls = ARGV[1], {}
-local WIDTH, STEP, NOTHING = 18, 200, cjson.null
+local WIDTH, NUMBER, STEP, NOTHING = 18, "%018.0f", 200, cjson.null
 local INDEXES = {lane = "lane_at", grp = "grp_at", owner = "owner_at", line = "line_at", route = "due"}
 
 local function head_of(key)
@@ -13,40 +13,44 @@ local function head_of(key)
   return text and cjson.decode(text) or nil
 end
 
-local function places_of(key, head)
-  local places = {}
-  for column, at in pairs(INDEXES) do
-    if head[column] then places[column .. ":" .. head[column]] = head[at] .. key end
-  end
-  if head.kept_until then places.expiry = head.kept_until .. key end
-  if head.version then places.keys = key end
-  return places
+-- From one index to another. Either member may be missing.
+local function move(from, old, to, new)
+  if from == to and old == new then return end
+  if old then redis.call("ZREM", prefix .. from, old) end
+  if new then redis.call("ZADD", prefix .. to, 0, new) end
+end
+
+local function place_of(key, head, column, at)
+  if head[column] then return column .. ":" .. head[column], head[at] .. key end
 end
 
 local function store(key, before, values, body)
-  local row, after = prefix .. "row:" .. key, {}
+  local row, after = prefix .. "row:" .. key, values
+  -- The row comes first, so that a full server refuses the script before it has changed anything.
   if values == NOTHING then
+    after = {}
     redis.call("DEL", row)
+  elseif body ~= NOTHING then
+    redis.call("HSET", row, "head", cjson.encode(after), "body", body)
   else
-    after = values
     -- A write with no body changes only the columns that it names.
-    for column, value in pairs(body == NOTHING and before or {}) do
+    for column, value in pairs(before) do
       if after[column] == nil then after[column] = value end
     end
     for column, value in pairs(after) do
       if value == NOTHING then after[column] = nil end
     end
-    -- First, so that a full server refuses the script before it has changed anything.
     redis.call("HSET", row, "head", cjson.encode(after))
-    if body ~= NOTHING then redis.call("HSET", row, "body", body) end
   end
-  local old, new = places_of(key, before), places_of(key, after)
-  for index, member in pairs(old) do
-    if new[index] ~= member then redis.call("ZREM", prefix .. index, member) end
+  for column, at in pairs(INDEXES) do
+    if before[column] or after[column] then
+      local from, old = place_of(key, before, column, at)
+      move(from, old, place_of(key, after, column, at))
+    end
   end
-  for index, member in pairs(new) do
-    if old[index] ~= member then redis.call("ZADD", prefix .. index, 0, member) end
-  end
+  move("expiry", before.kept_until and before.kept_until .. key,
+    "expiry", after.kept_until and after.kept_until .. key)
+  move("keys", before.version and key, "keys", after.version and key)
   if after.route and after.route ~= before.route then
     redis.call("SADD", prefix .. "routes", after.route)
   end
@@ -73,14 +77,18 @@ local function set_of(list)
   return set
 end
 
-local function add_row(found, key)
-  local head, body = unpack(redis.call("HMGET", prefix .. "row:" .. key, "head", "body"))
-  if head then found[#found + 1] = {key, head, body} end
+-- Three items for each row, as a node is slow to parse nested lists.
+local function append(list, key, head, body)
+  local n = #list
+  list[n + 1], list[n + 2], list[n + 3] = key, head, body
 end
 
 function calls.select(keys)
   local found = {}
-  for _, key in ipairs(keys) do add_row(found, key) end
+  for _, key in ipairs(keys) do
+    local head, body = unpack(redis.call("HMGET", prefix .. "row:" .. key, "head", "body"))
+    if head then append(found, key, head, body) end
+  end
   return found
 end
 
@@ -90,28 +98,71 @@ function calls.apply(bundles)
     local heads = {}
     held[n] = 1
     for i, change in ipairs(changes) do
-      local key, expect, due = unpack(change)
-      local head = head_of(key) or {}
-      if (head.version or NOTHING) ~= expect or due ~= NOTHING and head.due ~= due then held[n] = 0 end
+      local head = head_of(change[1]) or {}
+      if (head.version or NOTHING) ~= change[2] then held[n] = 0 end
       heads[i] = head
     end
     for i, change in ipairs(held[n] == 1 and changes or {}) do
-      store(change[1], heads[i], change[4], change[5])
+      store(change[1], heads[i], change[3], change[4])
     end
   end
   return held
 end
 
-function calls.due(wanted)
-  local own, others, found, following = set_of(wanted.own), set_of(wanted.others), {}, false
-  walk("route:" .. wanted.queue, "-", "+", 8, false, function(key, due)
-    local head = head_of(key)
-    local is_stray = others and head.task and due <= wanted.strays_due and not others[head.task]
-    if head.format > wanted.format or own and not own[head.task or ""] and not is_stray then return end
-    if due > wanted.now then following = due else add_row(found, key) end
-    return following or #found == wanted.limit
-  end)
-  return {found, following}
+-- Of two numbers of up to 53 bits. Lua's own takes 32.
+local function xor(a, b)
+  local half = 2 ^ 27
+  local high = bit.bxor(math.floor(a / half), math.floor(b / half))
+  return high * half + bit.bxor(a % half, b % half)
+end
+
+-- Leases the job if it may, and otherwise hides the message. Returns what the node must know.
+local function take(key, head, asked)
+  local claim, values = head.leasable and asked.claims[head.task], {due = asked.hidden_until}
+  if claim then
+    values = {
+      version = string.format(NUMBER, xor(head.version, asked.token)),
+      attempt = string.format(NUMBER, head.attempt + 1),
+      claim = claim, started_at = asked.now, state = asked.leased.state,
+      lane = asked.leased.lane, lane_at = asked.ends, route = NOTHING, due = NOTHING, reason = NOTHING,
+    }
+  end
+  store(key, head, values, NOTHING)
+  return {values.version, head.format, claim or NOTHING, head.route, head.due, head.ticket}
+end
+
+local function is_wanted(head, asked, own, others)
+  if head.format > asked.format then return false end
+  if not own or own[head.task or ""] then return true end
+  return others and head.task and head.due <= asked.strays_due and not others[head.task]
+end
+
+function calls.claim(asked)
+  local own, taken, next_due = set_of(asked.tasks), {}, {}
+  for _, pool in ipairs(asked.pools) do
+    local queues, free = unpack(pool)
+    for _, queue in ipairs(queues) do
+      local left, following = asked.left_to_others[queue], nil
+      local others = left and set_of(left)
+      if free > 0 then
+        walk("route:" .. queue, "-", "+", 8, false, function(key, due)
+          local text, body = unpack(redis.call("HMGET", prefix .. "row:" .. key, "head", "body"))
+          local head = cjson.decode(text)
+          if not is_wanted(head, asked, left and own, others) then return end
+          if due > asked.now then
+            following = due
+          else
+            append(taken, key, cjson.encode(take(key, head, asked)), body)
+            free = free - 1
+          end
+          return following or free == 0
+        end)
+      end
+      following = free == 0 and asked.now or following
+      if following then next_due[#next_due + 1] = {queue, following} end
+    end
+  end
+  return {calls.select(asked.pauses), taken, next_due}
 end
 
 function calls.entries(page)

@@ -13,28 +13,26 @@ from redis.backoff import NoBackoff
 from redis.commands.core import Script
 from redis.retry import Retry
 
-from duebell.backends.columns import SWEPT_LANES, TEXT_COLUMNS
-from duebell.backends.optimistic import (
-    Change,
-    OptimisticStore,
-    ServerLocation,
-    Span,
-    Values,
-    Wanted,
-)
+from duebell.backends.columns import ROW_COLUMNS, SWEPT_LANES, TEXT_COLUMNS, add_claimed, to_row
+from duebell.backends.server import Change, ServerLocation, ServerStore, Span, Values
 from duebell.backends.server_url import ServerUrl
-from duebell.backends.store import Entry
+from duebell.backends.shared import Claim, Claimed
+from duebell.backends.store import Entry, Row
+from duebell.base.bulk import batched
 from duebell.base.errors import Invalid
 from duebell.base.time import Instant
+from duebell.model.job_states import State
+from duebell.model.queue import QueuePause
 from duebell.model.record import FORMAT, Lane
 
 _SCRIPT = (files(__package__) / "store.lua").read_text()
 _CONNECT_SECONDS = 3
+_WIDTH = 18
 _TLS = "ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs"
 _STATED = "appendonly", "appendfsync", "maxmemory_policy"
 
 
-class RedisStore(OptimisticStore):
+class RedisStore(ServerStore):
     driver_errors = (redis.RedisError,)
 
     @cached_property
@@ -101,15 +99,34 @@ class RedisStore(OptimisticStore):
         return [(part, name, int(value)) for part, name, value in found]
 
     def _select(self, keys: Collection[str], columns: Sequence[str]) -> Sequence[Values]:
-        return list(map(_values_of, self._call("select", list(keys))))
+        return _rows_of(self._call("select", list(keys)), columns)
 
     def _apply(self, bundles: Sequence[Sequence[Change]]) -> list[bool]:
         return list(map(bool, self._call("apply", [list(map(_sent, each)) for each in bundles])))
 
-    def _due(self, wanted: Wanted) -> tuple[Sequence[Values], Instant | None]:
-        numbers = {"now": wanted.now, "strays_due": wanted.strays_due, "format": FORMAT}
-        rows, following = self._call("due", wanted._asdict() | _as_texts(numbers))
-        return list(map(_values_of, rows)), int(following) if following else None
+    def _claim(self, asked: Claim) -> Claimed:
+        (terms, until, token), prefix = asked.leases, asked.leases.prefix(asked.now)
+        pauses = [QueuePause.key_of(queue) for pool in asked.pools for queue in pool.queues]
+        numbers = {"now": asked.now, "ends": until, "token": token, "format": FORMAT}
+        numbers |= {"hidden_until": asked.hidden_until, "strays_due": asked.strays_due}
+        argument = {name: _text(number) for name, number in numbers.items()} | {
+            "pools": asked.pools,
+            "tasks": asked.tasks,
+            "left_to_others": asked.left_to_others,
+            "claims": {task: prefix + each for task, each in terms.items()},
+            "leased": {"lane": Lane.ACTIVE, "state": State.RUNNING},
+            "pauses": pauses,
+        }
+        paused, taken, next_due = self._call("claim", argument)
+        claimed = Claimed(next_due={queue: int(at) for queue, at in next_due})
+        claimed.rows = dict.fromkeys(pauses)
+        for pause in _rows_of(paused, ROW_COLUMNS):
+            claimed.rows[pause["key"]] = to_row([pause.get(name) for name in ROW_COLUMNS])
+        for key, summary, body in batched(taken, 3):
+            version, format, claim, queue, due, ticket = json.decode(summary)
+            row = Row(key, int(version), int(format), body, claim=claim)
+            add_claimed(claimed, row, queue, int(due), int(ticket))
+        return claimed
 
     def _entries(
         self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
@@ -168,24 +185,31 @@ def _options_of(url: ServerUrl) -> dict[str, Any]:
 
 
 def _text(number: int) -> str:
-    return f"{number:018d}"
-
-
-def _as_texts(values: Values) -> dict[str, Any]:
-    return {name: _text(x) if type(x) is int else x for name, x in values.items()}
+    return str(number).zfill(_WIDTH)
 
 
 def _sent(change: Change) -> list[object]:
-    conditions = _as_texts({"expect": change.expect, "due": change.due}).values()
+    expect = None if change.expect is None else _text(change.expect)
     if change.values is None:
-        return [change.key, *conditions, None, None]
-    head = _as_texts(change.values)
-    if (body := head.pop("body", None)) is not None:
-        head = {name: x for name, x in head.items() if x is not None and name != "key"}
-    return [change.key, *conditions, head, body]
+        return [change.key, expect, None, None]
+    # A write with no body changes only the columns that it names, so its nulls count.
+    body = change.values.get("body")
+    head = {
+        name: str(x).zfill(_WIDTH) if type(x) is int else x
+        for name, x in change.values.items()
+        if (x is not None or body is None) and name not in ("key", "body")
+    }
+    return [change.key, expect, head, body]
 
 
-def _values_of(found: Sequence[str]) -> Values:
-    key, head, body = found
-    values = {name: x if name in TEXT_COLUMNS else int(x) for name, x in json.decode(head).items()}
-    return values | {"key": key, "body": body}
+def _rows_of(found: Sequence[str], columns: Sequence[str]) -> list[Values]:
+    """From each row's key, head and body in turn."""
+    rows: list[Values] = []
+    numbers = set(columns) - TEXT_COLUMNS
+    for key, head, body in batched(found, 3):
+        row = json.decode(head)
+        for name in numbers & row.keys():
+            row[name] = int(row[name])
+        row["key"], row["body"] = key, body
+        rows.append(row)
+    return rows

@@ -1,0 +1,107 @@
+"""A claim that reads the due rows, and takes those that no other node has taken first."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+from duebell.backends.codec import is_leased_by
+from duebell.backends.columns import add_claimed
+from duebell.backends.server import Change, ServerStore, Values
+from duebell.backends.shared import Claim, Claimed
+from duebell.backends.store import Row
+from duebell.base.time import Instant
+from duebell.model.job_states import State
+from duebell.model.queue import QueuePause
+from duebell.model.record import Lane
+
+DUE_COLUMNS = ("key", "version", "format", "body", "due", "ticket", "task", "attempt", "leasable")
+
+_LEASED: dict[str, Any] = {"lane": Lane.ACTIVE.value, "state": State.RUNNING.value}
+_LEASED |= dict.fromkeys(("reason", "route", "due"))
+
+
+class Leasing(NamedTuple):
+    """Lease each row that has one of these versions and is still due. Versions are random."""
+
+    rows: Mapping[str, Sequence[Values]]
+    """By the text for their column `claim`."""
+    values: Values
+    """To set in each. Its `attempt` goes up by one, and its version is XORed with `token`."""
+    token: int
+    now: Instant
+
+
+class Wanted(NamedTuple):
+    """Which of a queue's messages a claim may take. None of a row with a later format."""
+
+    queue: str
+    now: Instant
+    limit: int
+    own: Sequence[str] | None
+    """Tasks, or None for every message."""
+    others: Sequence[str] | None
+    """If given, the tasks in neither list are wanted too, if they were due by `strays_due`."""
+    strays_due: Instant
+
+
+class OptimisticStore(ServerStore):
+    def _claim(self, asked: Claim) -> Claimed:
+        pauses = [QueuePause.key_of(queue) for pool in asked.pools for queue in pool.queues]
+        claimed = Claimed(rows=dict.fromkeys(pauses) | self.get_many(pauses))
+        found: list[tuple[str, Values]] = []
+        for queues, free in asked.pools:
+            for queue in queues:
+                own = asked.tasks if queue in asked.left_to_others else None
+                others = asked.left_to_others.get(queue)
+                wanted = Wanted(queue, asked.now, free, own, others, asked.strays_due)
+                rows, following = self._due(wanted) if free else ([], None)
+                found += [(queue, row) for row in rows]
+                if not (free := free - len(rows)):
+                    claimed.next_due[queue] = asked.now
+                elif following is not None:
+                    claimed.next_due[queue] = following
+        hidden, leased = self._take([row for _, row in found], asked)
+        for queue, row in found:
+            if row["key"] in leased:
+                claimed.leased.append(leased[row["key"]])
+            elif row["key"] in hidden:
+                whole = Row(row["key"], row["version"], row["format"], row["body"])
+                add_claimed(claimed, whole, queue, row["due"], row["ticket"])
+            else:
+                claimed.next_due[queue] = asked.now
+        return self._claim(asked) if found and not hidden and not leased else claimed
+
+    def _take(self, rows: Sequence[Values], asked: Claim) -> tuple[set[str], dict[str, Row]]:
+        """The keys of the messages that it has hidden, and the rows that it has leased."""
+        (terms, until, token), prefix = asked.leases, asked.leases.prefix(asked.now)
+        hides, by_claim = [], defaultdict(list)
+        for row in rows:
+            if row.get("leasable") and row["task"] in terms:
+                by_claim[prefix + terms[row["task"]]].append(row)
+            else:
+                hides.append(
+                    Change(row["key"], row["version"], {"due": asked.hidden_until}, row["due"])
+                )
+        hidden = {change.key for change in compress(hides, self._apply_each(hides))}
+        values = _LEASED | {"started_at": asked.now, "lane_at": until}
+        if not by_claim or not (count := self._lease(Leasing(by_claim, values, token, asked.now))):
+            return hidden, {}
+        leased = {
+            x["key"]: Row(x["key"], x["version"] ^ token, x["format"], x["body"], claim=claim)
+            for claim, alike in by_claim.items()
+            for x in alike
+        }
+        if count < len(leased):
+            stored, claim = self.get_many(leased), next(iter(by_claim))
+            leased = {key: row for key, row in stored.items() if is_leased_by(row, claim)}
+        return hidden, leased
+
+    @abstractmethod
+    def _due(self, wanted: Wanted) -> tuple[Sequence[Values], Instant | None]:
+        """The `DUE_COLUMNS` of those that are due, oldest first, and the next time after now."""
+
+    @abstractmethod
+    def _lease(self, leasing: Leasing) -> int:
+        """Returns how many it has leased."""
