@@ -1,19 +1,18 @@
 """A row is a document. A write of one row needs no transaction."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import pymongo
-from bson import Int64
 from pymongo import IndexModel, MongoClient
 from pymongo.client_session import ClientSession
 from pymongo.errors import ConfigurationError, PyMongoError
 
-from duebell.backends.columns import INDEX_COLUMNS, SWEPT_LANES
+from duebell.backends.columns import INDEX_COLUMNS, SWEPT_LANES, TEXT_COLUMNS
 from duebell.backends.mongodb import writes
 from duebell.backends.mongodb.transactions import Transactions
 from duebell.backends.optimistic import DUE_COLUMNS, Leasing, OptimisticStore, Wanted
@@ -98,12 +97,16 @@ class MongoStore(OptimisticStore):
         versions = self.rows.database[f"{self.url.schema}_version"]
         versions.update_one({"_id": "schema"}, {"$max": {"version": 1}}, upsert=True)
 
-    def _find(self, filter: Values, columns: Sequence[str], **options: Any) -> list[Values]:
+    def _find(self, filter: Values, columns: Sequence[str], **options: Any) -> Sequence[Values]:
         with self.calling():
-            found = self.rows.find(filter, columns, batch_size=10_000, **options)
-            return [
-                {"key": x["_id"]} | dict(zip(x, _plain(x.values()), strict=True)) for x in found
-            ]
+            found = list(self.rows.find(filter, columns, batch_size=10_000, **options))
+        numbers = set(columns) - TEXT_COLUMNS - {"_id"}
+        for row in found:
+            row["key"] = row["_id"]
+            # The driver gives a subclass, which JSON refuses.
+            for name in numbers & row.keys():
+                row[name] = int(row[name])
+        return found
 
     def _look(self) -> list[tuple[Any, ...]]:
         nodes = [{"$match": {"lane": Lane.WORKERS}}, _shown("nodes", "$_id", "$version")]
@@ -115,9 +118,9 @@ class MongoStore(OptimisticStore):
             {"$unionWith": {"pipeline": [{"$documents": [{}]}, _shown("clock", "", now)]}},
         ]
         with self.calling():
-            figures = [tuple(_plain(each["figure"])) for each in self.rows.aggregate(pipeline)]
+            figures = [each["figure"] for each in self.rows.aggregate(pipeline)]
         self._transactions.end_abandoned()
-        return figures
+        return [(part, name, value and int(value)) for part, name, value in figures]
 
     def _select(self, keys: Collection[str], columns: Sequence[str]) -> Sequence[Values]:
         return self._find({"_id": {"$in": list(keys)}}, columns)
@@ -196,10 +199,6 @@ class MongoStore(OptimisticStore):
 
 def locate(text: str, option: str) -> ServerLocation:
     return ServerLocation(ServerUrl.parse(text, option), MongoStore)
-
-
-def _plain(values: Iterable[object]) -> list[object]:
-    return [int(each) if type(each) is Int64 else each for each in values]
 
 
 def _shown(part: str, name: str, value: object) -> Values:
