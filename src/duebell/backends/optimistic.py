@@ -16,7 +16,7 @@ from duebell.model.job_states import State
 from duebell.model.queue import QueuePause
 from duebell.model.record import Lane
 
-DUE_COLUMNS = ("key", "version", "format", "body", "due", "ticket", "task", "attempt", "leasable")
+DUE_COLUMNS = ("key", "version", "format", "body", "due", "ticket", "task", "leasable")
 
 _LEASED: dict[str, Any] = {"lane": Lane.ACTIVE.value, "state": State.RUNNING.value}
 _LEASED |= dict.fromkeys(("reason", "route", "due"))
