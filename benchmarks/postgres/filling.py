@@ -14,7 +14,7 @@ _BATCH = 5000
 
 
 def store_future_jobs(url: str, count: int) -> None:
-    """Through the store's own writes, with their messages. The first is due in a day."""
+    """Through the store's own writes. The first is due in a day."""
     now = SystemClock().now()
     with locate(url).open(Access.CREATE) as store:
         seed(store, (scheduled(n, now + DAY + n * SECOND, now) for n in range(count)))

@@ -24,11 +24,12 @@ _IDLE_SECONDS = 30
 _PARAMETERS = "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "charset"
 _MODES = "disabled", "preferred", "required", "verify_ca", "verify_identity"
 _MODE_SPELLINGS = {"disable": 0, "prefer": 1, "require": 2, "verify_full": 4}
-# The default level locks the gaps between keys, so writers of new rows would deadlock.
+# The default level locks the gaps between keys, so writers of new rows would deadlock. With its
+# default memory for a plan, MySQL reads the whole table for a list of a few thousand keys.
 _SESSION = """
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET sql_mode = 'STRICT_ALL_TABLES', innodb_lock_wait_timeout = %s, lock_wait_timeout = %s,
-        net_read_timeout = 3, net_write_timeout = 3
+        net_read_timeout = 3, net_write_timeout = 3 /*!80000 , range_optimizer_max_mem_size = 0 */
 """
 
 

@@ -10,7 +10,8 @@ _TEXT = "varbinary(1532)"
 _TYPES = {"body": "longblob", "leasable": "boolean", "key": f"{_TEXT} PRIMARY KEY"}
 _DEFINITIONS = [
     *(f"`{x}` {_TYPES.get(x, _TEXT if x in TEXT_COLUMNS else 'bigint')}" for x in COLUMNS),
-    *(f"INDEX by_{column} (`{column}`, {column}_at)" for column in INDEX_COLUMNS.values()),
+    # InnoDB adds the key by itself, but at this length would sort a whole lane for each page.
+    *(f"INDEX by_{x} (`{x}`, {x}_at, `key`)" for x in INDEX_COLUMNS.values()),
     "INDEX by_route (route, due)",
     "INDEX by_expiry (kept_until)",
 ]

@@ -38,18 +38,12 @@ _LEASE = """
     WHERE `key` IN {keys} AND version IN {versions} AND due <= %(now)s;
     SELECT row_count()
 """
-# The delete changes nothing, and fails on a server that has turned read-only. The recursion takes
+# The delete changes nothing, and fails on a server that has turned read-only. The grouping takes
 # one step in the index for each queue, however many messages it has.
 _OUTLOOK = f"""
     DELETE FROM {{rows}} WHERE false;
-    WITH RECURSIVE routes (name) AS (
-        SELECT min(route) FROM {{rows}}
-        UNION ALL SELECT (
-            SELECT route FROM {{rows}} FORCE INDEX (by_route) WHERE route > name ORDER BY 1 LIMIT 1
-        ) FROM routes WHERE name IS NOT NULL
-    ) SELECT 'due', name, (
-        SELECT due FROM {{rows}} FORCE INDEX (by_route) WHERE route = name ORDER BY 1 LIMIT 1
-    ) FROM routes;
+    SELECT 'due', route, min(due) FROM {{rows}} FORCE INDEX (by_route)
+        WHERE route > '' GROUP BY route;
     SELECT 'nodes', `key`, version FROM {{rows}} WHERE lane = '{Lane.WORKERS}';
     SELECT 'clock', '', timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(6))
 """ + "".join(
@@ -101,8 +95,9 @@ class MysqlStore(OptimisticStore):
         return self.query(_OUTLOOK.format(rows=self._rows))
 
     def _select(self, keys: Collection[str], columns: Sequence[str]) -> Sequence[Values]:
-        statement = f"SELECT {_listed(tuple(columns))} FROM {self._rows} WHERE `key` IN %s"
-        return [dict(zip(columns, row, strict=True)) for row in self.query(statement, [(*keys,)])]
+        rest = f"FORCE INDEX (PRIMARY) WHERE `key` IN {_literals(keys)}"
+        rows = self.query(f"SELECT {_listed(tuple(columns))} FROM {self._rows} {rest}")
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def _due(self, wanted: Wanted) -> tuple[Sequence[Values], Instant | None]:
         tasks = "true" if wanted.own is None else "task IN %(own)s"
