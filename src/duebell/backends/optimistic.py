@@ -37,6 +37,8 @@ class Wanted(NamedTuple):
     """Which of a queue's messages a claim may take. None of a row with a later format."""
 
     queue: str
+    pause: str
+    """The key of the queue's pause."""
     now: Instant
     limit: int
     own: Sequence[str] | None
@@ -48,15 +50,11 @@ class Wanted(NamedTuple):
 
 class OptimisticStore(ServerStore):
     def _claim(self, asked: Claim) -> Claimed:
-        pauses = [QueuePause.key_of(queue) for pool in asked.pools for queue in pool.queues]
-        claimed = Claimed(rows=dict.fromkeys(pauses) | self.get_many(pauses))
+        claimed = Claimed()
         found: list[tuple[str, Values]] = []
         for queues, free in asked.pools:
             for queue in queues:
-                own = asked.tasks if queue in asked.left_to_others else None
-                others = asked.left_to_others.get(queue)
-                wanted = Wanted(queue, asked.now, free, own, others, asked.strays_due)
-                rows, following = self._due(wanted) if free else ([], None)
+                rows, following = self._read_due(queue, free, asked, claimed)
                 found += [(queue, row) for row in rows]
                 if not (free := free - len(rows)):
                     claimed.next_due[queue] = asked.now
@@ -67,11 +65,23 @@ class OptimisticStore(ServerStore):
             if row["key"] in leased:
                 claimed.leased.append(leased[row["key"]])
             elif row["key"] in hidden:
-                whole = Row(row["key"], row["version"], row["format"], row["body"])
-                add_claimed(claimed, whole, queue, row["due"], row["ticket"])
+                add_claimed(claimed, _row_of(row), queue, row["due"], row["ticket"])
             else:
                 claimed.next_due[queue] = asked.now
         return self._claim(asked) if found and not hidden and not leased else claimed
+
+    def _read_due(
+        self, queue: str, limit: int, asked: Claim, claimed: Claimed
+    ) -> tuple[list[Values], Instant | None]:
+        """Adds the queue's pause to `claimed`."""
+        if not limit:
+            return [], None
+        own = asked.tasks if queue in asked.left_to_others else None
+        others, pause = asked.left_to_others.get(queue), QueuePause.key_of(queue)
+        wanted = Wanted(queue, pause, asked.now, limit, own, others, asked.strays_due)
+        rows, following = self._due(wanted)
+        claimed.rows[pause] = next((_row_of(row) for row in rows if row["key"] == pause), None)
+        return [row for row in rows if row["key"] != pause], following
 
     def _take(self, rows: Sequence[Values], asked: Claim) -> tuple[set[str], dict[str, Row]]:
         """The keys of the messages that it has hidden, and the rows that it has leased."""
@@ -100,8 +110,12 @@ class OptimisticStore(ServerStore):
 
     @abstractmethod
     def _due(self, wanted: Wanted) -> tuple[Sequence[Values], Instant | None]:
-        """The `DUE_COLUMNS` of those that are due, oldest first, and the next time after now."""
+        """The `DUE_COLUMNS` of the pause and of what is due, oldest first, and the next time."""
 
     @abstractmethod
     def _lease(self, leasing: Leasing) -> int:
         """Returns how many it has leased."""
+
+
+def _row_of(values: Values) -> Row:
+    return Row(values["key"], values["version"], values["format"], values["body"])

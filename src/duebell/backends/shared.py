@@ -52,9 +52,9 @@ class Claimed(Struct):
     """Jobs that are now running. Their messages are gone."""
     messages: list[Message] = field(default_factory=list)
     rows: dict[str, Row | None] = field(default_factory=dict)
-    """The rows of those messages, and the pause of each queue that was asked for."""
+    """The rows of those messages, and the pause of each queue that was read."""
     next_due: dict[str, Instant] = field(default_factory=dict)
-    """For each such queue with messages left, when to ask again."""
+    """For each queue that was asked for and has messages left, when to ask again."""
 
 
 class Outlook(NamedTuple):

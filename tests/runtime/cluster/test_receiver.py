@@ -15,6 +15,7 @@ from duebell.base.errors import Unavailable
 from duebell.base.time import SECOND
 from duebell.engine.sweeper.sweep import SHARD
 from duebell.model.limit import LimitState
+from duebell.model.queue import QueuePause
 from duebell.model.record import CONTROL_QUEUE, FORMAT, JobColumns
 from duebell.runtime.cluster.receiver import HIDDEN_FOR
 from tests.backends.messages import NOW, TERMS, message, poll, receiver_of, save, take
@@ -244,3 +245,11 @@ def test_the_leases_of_a_claim_whose_answer_is_lost_are_found_once_a_write_succe
     insert(store, row("any"))
     assert [each.key for each in take(one, terms=TERMS).leased] == ["job#x"]
     assert take(one, terms=TERMS).leased == []
+
+
+def test_a_claim_reads_its_queues_pause_which_takes_no_slot(shared_store):
+    save(shared_store, message(1), message(2, after=5), message(3, queue="b"))
+    insert(shared_store, row(pause := QueuePause.key_of("a")))
+    paused, other = (take(receiver_of(shared_store), name=name, limit=2) for name in "ab")
+    assert (paused.messages, paused.next_due["a"] > NOW) == ([message(1)], True)
+    assert (paused.rows[pause].version, other.rows[QueuePause.key_of("b")]) == (1, None)

@@ -1,7 +1,7 @@
 """A row is a document. A write of one row needs no transaction."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any
@@ -25,6 +25,8 @@ from duebell.model.record import FORMAT, Lane
 
 _FIRST_WIRE_VERSION_OF_8 = 25
 _SECONDS_IF_DOWN = 0.5
+_BATCH = 10_000
+_DUE_FIELDS = dict.fromkeys(DUE_COLUMNS, 1)
 # Whatever the URL says, a write waits for a majority, and a read sees only what has one.
 _SAFE = {"w": "majority", "journal": True, "readPreference": "primary"}
 _SAFE |= {"readConcernLevel": "majority", "appname": "duebell", "tz_aware": True}
@@ -99,14 +101,8 @@ class MongoStore(OptimisticStore):
 
     def _find(self, filter: Values, columns: Sequence[str], **options: Any) -> Sequence[Values]:
         with self.calling():
-            found = list(self.rows.find(filter, columns, batch_size=10_000, **options))
-        numbers = set(columns) - TEXT_COLUMNS - {"_id"}
-        for row in found:
-            row["key"] = row["_id"]
-            # The driver gives a subclass, which JSON refuses.
-            for name in numbers & row.keys():
-                row[name] = int(row[name])
-        return found
+            found = self.rows.find(filter, columns, batch_size=_BATCH, **options)
+            return _values_of(found, columns)
 
     def _look(self) -> list[tuple[Any, ...]]:
         nodes = [{"$match": {"lane": Lane.WORKERS}}, _shown("nodes", "$_id", "$version")]
@@ -132,11 +128,21 @@ class MongoStore(OptimisticStore):
             if wanted.others is not None:
                 strays = {"$exists": True, "$nin": wanted.others}
                 filter["$or"].append({"due": {"$lte": wanted.strays_due}, "task": strays})
-        find = partial(self._find, sort=["due"], hint="route")
-        rows = find(filter | {"due": {"$lte": wanted.now}}, DUE_COLUMNS, limit=wanted.limit)
-        if len(rows) == wanted.limit:
+        pause = [{"$match": {"_id": wanted.pause}}, {"$project": _DUE_FIELDS}]
+        pipeline: list[Values] = [
+            {"$match": filter | {"due": {"$lte": wanted.now}}},
+            {"$sort": {"due": 1}},
+            {"$limit": wanted.limit},
+            {"$project": _DUE_FIELDS},
+            {"$unionWith": {"coll": self.rows.name, "pipeline": pause}},
+        ]
+        with self.calling():
+            found = self.rows.aggregate(pipeline, hint="route", batchSize=_BATCH)
+            rows = _values_of(found, DUE_COLUMNS)
+        if sum(row["key"] != wanted.pause for row in rows) == wanted.limit:
             return rows, None
-        following = find(filter | {"due": {"$gt": wanted.now}}, ["due"], limit=1)
+        filter["due"] = {"$gt": wanted.now}
+        following = self._find(filter, ["due"], sort=["due"], hint="route", limit=1)
         return rows, following[0]["due"] if following else None
 
     def _entries(
@@ -199,6 +205,16 @@ class MongoStore(OptimisticStore):
 
 def locate(text: str, option: str) -> ServerLocation:
     return ServerLocation(ServerUrl.parse(text, option), MongoStore)
+
+
+def _values_of(documents: Iterable[dict[str, Any]], columns: Sequence[str]) -> Sequence[Values]:
+    rows, numbers = list(documents), set(columns) - TEXT_COLUMNS - {"_id"}
+    for row in rows:
+        row["key"] = row["_id"]
+        # The driver gives a subclass, which JSON refuses.
+        for name in numbers & row.keys():
+            row[name] = int(row[name])
+    return rows
 
 
 def _shown(part: str, name: str, value: object) -> Values:

@@ -112,14 +112,16 @@ def _update(
         lists["dues"] = [change.due for change in changes]
         holds.append({"$eq": ["$due", {"$ifNull": [_own("dues"), "$due"]}]})
         new = {"$mergeObjects": ["$$ROOT", new]}
+    place = {"place": {"$indexOfArray": ["$$keys", "$_id"]}}
+    after = {"$let": {"vars": place, "in": {"$cond": [{"$and": holds}, new, "$$ROOT"]}}}
     done = rows.update_many(
-        among | {"$expr": {"$and": holds}},
-        [{"$replaceWith": new}],
+        among,
+        [{"$replaceWith": after}],
         hint="_id_",
         let={name: {"$literal": each} for name, each in lists.items()},
         session=session,
     )
-    if done.matched_count == len(keys):
+    if done.modified_count == len(keys):
         return dict.fromkeys(keys, True)
     written = {row["_id"] for row in rows.find(among | mark, ["_id"], session=session)}
     return {key: key in written for key in keys}
@@ -127,7 +129,7 @@ def _update(
 
 def _own(name: str) -> Values:
     """A row's own item of a list."""
-    return {"$arrayElemAt": [f"$${name}", {"$indexOfArray": ["$$keys", "$_id"]}]}
+    return {"$arrayElemAt": [f"$${name}", "$$place"]}
 
 
 def _is_guard(change: Change) -> bool:

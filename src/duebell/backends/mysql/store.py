@@ -110,6 +110,7 @@ class MysqlStore(OptimisticStore):
         *rows, (following,) = self.query(
             f"""SELECT {_listed(DUE_COLUMNS)} {rest} AND due <= %(now)s
             ORDER BY due LIMIT %(limit)s;
+            SELECT {_listed(DUE_COLUMNS)} FROM {self._rows} WHERE `key` = %(pause)s;
             SELECT (SELECT due {rest} AND due > %(now)s ORDER BY due LIMIT 1)""",
             wanted._asdict() | lists,
         )
