@@ -18,12 +18,16 @@ def message(id, after=0, queue="a"):
     return Message(queue, "job", str(id), ticket=2**62 + 1, due=NOW + round(after * SECOND))
 
 
+def columns(task):
+    return JobColumns("queued", task, "a", None, 0, NOW, NOW, None, None, True)
+
+
 def save(store, *messages, task=None, format=1):
     """Write each message with its row, whether or not that exists."""
     rows = [replace(row(f"{m.kind}#{m.id}"), format=format) for m in messages]
     stored = versions(store, *(row.key for row in rows))
-    columns = task and JobColumns("queued", task, "a", None, 0, NOW, NOW, None, None, True)
-    puts = [[Put(r, stored.get(r.key), m, columns)] for r, m in zip(rows, messages, strict=True)]
+    job = task and columns(task)
+    puts = [[Put(r, stored.get(r.key), m, job)] for r, m in zip(rows, messages, strict=True)]
     assert store.write(puts) == [Result.WRITTEN] * len(puts)
 
 

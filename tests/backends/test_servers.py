@@ -5,6 +5,7 @@ import ipaddress
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -17,10 +18,10 @@ from pymongo.errors import OperationFailure
 from duebell.backends.location import locate
 from duebell.backends.mongodb import writes
 from duebell.backends.shared import Access
-from duebell.backends.store import Put, Result, Row
+from duebell.backends.store import Index, Put, Range, Result, Row
 from duebell.base.errors import Invalid, NewerFormat, Unavailable
 from duebell.model.record import Lane, Places
-from tests.backends.messages import NOW, TERMS, message, receiver_of, save, take
+from tests.backends.messages import NOW, TERMS, columns, message, receiver_of, save, take
 from tests.backends.rows import insert, row
 from tests.compat.sample import Sample
 from tests.support import stores
@@ -121,6 +122,28 @@ def test_a_write_larger_than_a_packet_is_whole(request, name):
     rows = {f"k{n}": Row(f"k{n}", 1, 1, "🔔" * 65_536) for n in range(80)}
     assert store.write([[Put(each, None) for each in rows.values()]]) == [Result.WRITTEN]
     assert store.get_many(rows) == rows
+
+
+@on_each
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_filter_goes_through_a_long_lane_in_short_calls(request, name, descending):
+    store, keys = request.getfixturevalue(f"{name}_store"), [f"k{n:02}" for n in range(23)]
+    rare = [keys[n] for n in (0, 4, 5, 6, 10, 17, 22)]
+    puts = [
+        Put(row(key, lane=("x", n // 3)), None, None, columns("rare" if key in rare else "plain"))
+        for n, key in enumerate(keys)
+    ]
+    assert store.write([puts]) == [Result.WRITTEN]
+    page = partial(store.page, Index.LANE, [Range("x")], descending=descending)
+    with (
+        patch("duebell.backends.server._FILTERED_AT_ONCE", 5),
+        patch.object(store, "_entries", wraps=store._entries) as entries,
+    ):
+        for limit in 1, 4, 99:
+            found = page(limit=limit, where={"task": "rare"})
+            assert [each.key for each in found] == sorted(rare, reverse=descending)[:limit]
+    filtered = [call.args[0] for call in entries.call_args_list if call.args[3]]
+    assert max(len(store._entries(span, 99, False, {})) for span in filtered) <= 6
 
 
 @on_each

@@ -31,6 +31,8 @@ _CALL_SECONDS = 5
 # Short, so that a silent connection is replaced well within a lease.
 _RESERVED_SECONDS = 2
 _POLL_SECONDS = 0.1
+# A call that filtered a whole lane would time out, and on Redis would hold up every other.
+_FILTERED_AT_ONCE = 2000
 
 
 class Change(Struct, frozen=True):
@@ -137,7 +139,7 @@ class ServerStore(ColumnStore):
             high = Entry(at, key) if descending else Entry(end + 1, "")
             if low < high:
                 span = Span(INDEX_COLUMNS[index], part.partition, low, high)
-                entries += self._entries(span, limit, descending, where or {})
+                entries += self._matching(span, limit, descending, where or {})
         return sorted(entries, reverse=descending)[:limit]
 
     def scan(self, after: str | None, limit: int) -> list[Row]:
@@ -173,6 +175,18 @@ class ServerStore(ColumnStore):
             self._apply_each(Change(x["key"], x["version"], None) for x in filter(is_over, rows))
         )
 
+    def _matching(
+        self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
+    ) -> list[Entry]:
+        found: list[Entry] = []
+        while where and (edge := self._entries(span, 1, descending, {}, _FILTERED_AT_ONCE)):
+            lower, upper = span._replace(high=edge[0]), span._replace(low=edge[0])
+            near, span = (upper, lower) if descending else (lower, upper)
+            found += self._entries(near, limit - len(found), descending, where)
+            if len(found) == limit:
+                return found
+        return found + self._entries(span, limit - len(found), descending, where)
+
     def _read(self, keys: Collection[str]) -> list[tuple[Any, ...]]:
         return [tuple(map(row.get, ROW_COLUMNS)) for row in self._select(keys, ROW_COLUMNS)]
 
@@ -206,7 +220,7 @@ class ServerStore(ColumnStore):
 
     @abstractmethod
     def _entries(
-        self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
+        self, span: Span, limit: int, descending: bool, where: Mapping[str, str], skip: int = 0
     ) -> list[Entry]: ...
 
     @abstractmethod

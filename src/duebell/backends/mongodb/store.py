@@ -146,7 +146,7 @@ class MongoStore(OptimisticStore):
         return rows, following[0]["due"] if following else None
 
     def _entries(
-        self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
+        self, span: Span, limit: int, descending: bool, where: Mapping[str, str], skip: int = 0
     ) -> list[Entry]:
         fields = _, at, _ = _INDEXES[span.column]
         found = self._find(
@@ -157,6 +157,7 @@ class MongoStore(OptimisticStore):
             max=dict(zip(fields, (span.partition, *span.high), strict=True)),
             sort=[(field, -1 if descending else 1) for field in fields],
             limit=limit,
+            skip=skip,
         )
         return [Entry(row[at], row["key"]) for row in found]
 

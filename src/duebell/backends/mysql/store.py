@@ -55,7 +55,7 @@ _PAGE = """
     SELECT {at}, `key` FROM {rows} FORCE INDEX (by_{column}) WHERE `{column}` = %s
         AND ({at} > %s OR {at} = %s AND `key` >= %s) AND ({at} < %s OR {at} = %s AND `key` < %s)
         {filters}
-    ORDER BY {at} {order}, `key` {order} LIMIT %s
+    ORDER BY {at} {order}, `key` {order} LIMIT %s OFFSET %s
 """
 
 
@@ -117,7 +117,7 @@ class MysqlStore(OptimisticStore):
         return [dict(zip(DUE_COLUMNS, row, strict=True)) for row in rows], following
 
     def _entries(
-        self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
+        self, span: Span, limit: int, descending: bool, where: Mapping[str, str], skip: int = 0
     ) -> list[Entry]:
         statement = _PAGE.format(
             rows=self._rows,
@@ -127,7 +127,7 @@ class MysqlStore(OptimisticStore):
             order="DESC" if descending else "ASC",
         )
         bounds = span.low.at, *span.low, span.high.at, *span.high
-        values = [str(span.partition), *bounds, *map(str, where.values()), limit]
+        values = [str(span.partition), *bounds, *map(str, where.values()), limit, skip]
         return [Entry(*row) for row in self.query(statement, values)]
 
     def _keys_after(self, key: str, limit: int) -> list[str]:

@@ -56,13 +56,17 @@ local function store(key, before, values, body)
   end
 end
 
--- Gives each member between two bounds to `visit`, until that returns true.
-local function walk(index, from, to, step, descending, visit)
-  local command = descending and "ZREVRANGEBYLEX" or "ZRANGEBYLEX"
+local function key_and_time(member)
+  return string.sub(member, WIDTH + 1), string.sub(member, 1, WIDTH)
+end
+
+-- Gives each member to `visit`, until that returns true.
+local function walk(index, step, visit)
+  local from = "-"
   repeat
-    local members = redis.call(command, prefix .. index, from, to, "LIMIT", 0, step)
+    local members = redis.call("ZRANGEBYLEX", prefix .. index, from, "+", "LIMIT", 0, step)
     for _, member in ipairs(members) do
-      if visit(string.sub(member, WIDTH + 1), string.sub(member, 1, WIDTH)) then return end
+      if visit(key_and_time(member)) then return end
       from = "(" .. member
     end
     local is_last = #members < step
@@ -145,7 +149,7 @@ function calls.claim(asked)
       local left, following = asked.left_to_others[queue], nil
       local others = left and set_of(left)
       if free > 0 then
-        walk("route:" .. queue, "-", "+", 8, false, function(key, due)
+        walk("route:" .. queue, 8, function(key, due)
           local text, body = unpack(redis.call("HMGET", prefix .. "row:" .. key, "head", "body"))
           local head = cjson.decode(text)
           if not is_wanted(head, asked, left and own, others) then return end
@@ -165,16 +169,22 @@ function calls.claim(asked)
   return {calls.select(asked.pauses), taken, next_due}
 end
 
+local function matches(head, where)
+  for column, value in pairs(where) do
+    if head[column] ~= value then return false end
+  end
+  return true
+end
+
 function calls.entries(page)
-  local found = {}
-  walk(page.index, page.from, page.to, math.min(page.limit, STEP), page.descending, function(key, at)
-    local head = next(page.where) and head_of(key)
-    for column, value in pairs(page.where) do
-      if head[column] ~= value then return end
-    end
-    found[#found + 1] = {at, key}
-    return #found == page.limit
-  end)
+  local found, is_filtered = {}, next(page.where)
+  local members = redis.call(page.descending and "ZREVRANGEBYLEX" or "ZRANGEBYLEX",
+    prefix .. page.index, page.from, page.to, "LIMIT", page.skip, is_filtered and -1 or page.limit)
+  for _, member in ipairs(members) do
+    local key, at = key_and_time(member)
+    if not is_filtered or matches(head_of(key), page.where) then found[#found + 1] = {at, key} end
+    if #found == page.limit then break end
+  end
   return found
 end
 
@@ -191,7 +201,7 @@ function calls.look(lanes)
     add_first("due", route, "route:")
   end
   for _, lane in ipairs(lanes.swept) do add_first("lanes", lane, "lane:") end
-  walk("lane:" .. lanes.nodes, "-", "+", STEP, false, function(key)
+  walk("lane:" .. lanes.nodes, STEP, function(key)
     found[#found + 1] = {"nodes", key, head_of(key).version}
   end)
   return found

@@ -129,10 +129,17 @@ class RedisStore(ServerStore):
         return claimed
 
     def _entries(
-        self, span: Span, limit: int, descending: bool, where: Mapping[str, str]
+        self, span: Span, limit: int, descending: bool, where: Mapping[str, str], skip: int = 0
     ) -> list[Entry]:
         bounds = f"[{_text(span.low.at)}{span.low.key}", f"({_text(span.high.at)}{span.high.key}"
-        return self._walk(f"{span.column}:{span.partition}", bounds, limit, descending, where)
+        start, end = reversed(bounds) if descending else bounds
+        page: dict[str, Any] = {
+            "index": f"{span.column}:{span.partition}",
+            "from": start,
+            "to": end,
+        }
+        page |= {"limit": limit, "skip": skip, "descending": descending, "where": where}
+        return [Entry(int(at), key) for at, key in self._call("entries", page)]
 
     def _keys_after(self, key: str, limit: int) -> list[str]:
         with self.calling():
@@ -140,17 +147,10 @@ class RedisStore(ServerStore):
         return list(keys)
 
     def _expired(self, now: Instant, limit: int) -> list[str]:
-        return [
-            key for _, key in self._walk("expiry", ("-", f"({_text(now + 1)}"), limit, False, {})
-        ]
-
-    def _walk(
-        self, index: str, bounds: Sequence[str], limit: int, descending: bool, where: Values
-    ) -> list[Entry]:
-        start, end = reversed(bounds) if descending else bounds
-        page = {"index": index, "from": start, "to": end, "limit": limit}
-        found = self._call("entries", page | {"descending": descending, "where": where})
-        return [Entry(int(at), key) for at, key in found]
+        with self.calling():
+            until = f"({_text(now + 1)}"
+            members: Any = self.client.zrangebylex(f"{self._prefix}expiry", "-", until, 0, limit)
+        return [member[_WIDTH:] for member in members]
 
 
 def locate(text: str, option: str) -> ServerLocation:
