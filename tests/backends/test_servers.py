@@ -296,6 +296,16 @@ def test_mongodb_must_be_a_replica_set(server_kind, name):
         opened(server.new_database())
 
 
+@pytest.mark.parametrize("name", stores.params("mongodb"))
+@pytest.mark.parametrize("query", ["", "?replicaSet=new", "?directConnection=true"])
+def test_a_replica_set_that_was_never_initiated_says_how(server_kind, name, query):
+    with (
+        server_kind(name)("--replSet", "new", members=0) as server,
+        pytest.raises((Invalid, Unavailable), match=r"run rs\.initiate\(\)"),
+    ):
+        opened(f"mongodb://127.0.0.1:{server.port}/shop{query}")
+
+
 def write_certificate(path):
     """Self-signed, for 127.0.0.1, with its key."""
     key, now = rsa.generate_private_key(65537, 2048), datetime.datetime.now(datetime.UTC)

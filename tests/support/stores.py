@@ -217,7 +217,8 @@ class MongoDB(_Server):
             members = [{"_id": n, "host": f"127.0.0.1:{p}"} for n, p in enumerate(self._ports)]
             with suppress(pymongo.errors.OperationFailure):
                 self.command("replSetInitiate", {"_id": "test", "members": members})
-        self._await(self._primary)
+        if self._set:
+            self._await(self._primary)
 
     def _primary(self):
         hellos = ((port, self.command("hello", port=port)) for port in self._processes)

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 import pymongo
 from pymongo import IndexModel, MongoClient
 from pymongo.client_session import ClientSession
-from pymongo.errors import ConfigurationError, PyMongoError
+from pymongo.errors import ConfigurationError, PyMongoError, ServerSelectionTimeoutError
 
 from duebell.backends.columns import INDEX_COLUMNS, SWEPT_LANES, TEXT_COLUMNS
 from duebell.backends.mongodb import writes
@@ -24,6 +24,7 @@ from duebell.base.time import Instant
 from duebell.model.record import FORMAT, Lane
 
 _FIRST_WIRE_VERSION_OF_8 = 25
+_NOT_INITIATED = "its replica set is not running. If it is new, run rs.initiate() in mongosh"
 _SECONDS_IF_DOWN = 0.5
 _BATCH = 10_000
 _DUE_FIELDS = dict.fromkeys(DUE_COLUMNS, 1)
@@ -74,11 +75,18 @@ class MongoStore(OptimisticStore):
             self.client.close()
 
     def _danger(self) -> str | None:
-        hello = self.client.admin.command("hello")
+        try:
+            hello = self.client.admin.command("hello")
+        except ServerSelectionTimeoutError:
+            # The driver calls a member that has no configuration yet a ghost.
+            servers = self.client.topology_description.server_descriptions().values()
+            if any(server.server_type_name == "RSGhost" for server in servers):
+                raise ServerSelectionTimeoutError(_NOT_INITIATED) from None
+            raise
         if hello["maxWireVersion"] < _FIRST_WIRE_VERSION_OF_8:
             raise Invalid(f"{self.url} is older than MongoDB 8, which Duebell needs")
         if "setName" not in hello and hello.get("msg") != "isdbgrid":
-            return "it is no replica set. Start it with --replSet; one member is enough"
+            return "it is no replica set. Start it with --replSet, and run rs.initiate() in mongosh"
         return None
 
     def _version(self) -> int:
