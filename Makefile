@@ -14,7 +14,7 @@ NOT_QUICK := backends/aws celery cluster console deploy examples functions infra
 # The tests that lean most on each dependency.
 LOWEST_TESTS := api/routes/test_metrics.py api/test_bad_input.py api/test_contract.py \
 	api/test_payloads.py backends/aws/test_dynamodb.py backends/aws/test_faults.py \
-	backends/postgres/test_notifications.py backends/test_servers.py \
+	backends/postgres/test_notifications.py backends/test_codec.py backends/test_servers.py \
 	backends/postgres/test_store.py base/test_jsontext.py cli/commands/test_apply.py \
 	celery/test_canvas.py celery/test_tasks.py cli/jobs/test_commands.py cli/test_help.py \
 	django/test_backend.py functions/test_telemetry.py \

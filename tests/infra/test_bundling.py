@@ -182,7 +182,7 @@ def test_a_lock_with_hashes_and_older_versions_is_installed_as_it_is(project):
         "boto3": "1.43.103",
         "croniter": "6.2.4",
         "holidays": "0.105",
-        "msgspec": "0.21.1",
+        "msgspec": "0.23.0",
         "pydantic": "2.13.5",
         "standardwebhooks": "1.1.0",
     }
